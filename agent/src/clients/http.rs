@@ -1,15 +1,18 @@
 //! What the clients share: requests with a deadline, and one classification of failures.
 
+use super::Result;
 use std::error::Error;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use nomadpaas_daemon::{Sources, watchdog};
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 
+use super::call::Call;
 use super::environment::{self, ConnectionSources, EnvVars};
 use crate::model::error::{ApiError, Fault};
 use crate::model::metrics;
@@ -20,16 +23,6 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The server is on this node or near it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Turns a 404 into `None`.
-pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
-    match answer {
-        Err(ApiError { fault: Fault::Refused { status: StatusCode::NOT_FOUND, .. }, .. }) => {
-            Ok(None)
-        }
-        other => other.map(Some),
-    }
-}
 
 pub struct Http {
     server: &'static str,
@@ -61,11 +54,8 @@ impl Http {
             None => (address.trim_start_matches("http://").trim_end_matches('/'), client),
         };
         let base = Url::parse(&format!("http://{host}")).ok().filter(|url| url.path() == "/");
-        Self::new(
-            server,
-            base.with_context(|| format!("{address:?} is not host:port or unix//path"))?,
-            client,
-        )
+        let base = base.with_context(|| format!("{address:?} is not host:port or unix//path"))?;
+        Self::new(server, base, client)
     }
 
     fn new(server: &'static str, base: Url, client: ClientBuilder) -> anyhow::Result<Self> {
@@ -91,46 +81,40 @@ impl Http {
         self.target.store(other.target.load_full());
     }
 
-    /// A request with no deadline. Each segment is escaped, so that a name stays one name.
-    pub fn request_without_timeout<'a>(
+    /// A request for the path with these segments. Each is escaped, so that a name stays one name.
+    pub fn request<'a>(&self, method: Method, path: impl IntoIterator<Item = &'a str>) -> Call<'_> {
+        self.without_timeout(method, path).timeout(TIMEOUT)
+    }
+
+    pub fn get<'a>(&self, path: impl IntoIterator<Item = &'a str>) -> Call<'_> {
+        self.request(Method::GET, path)
+    }
+
+    pub fn without_timeout<'a>(
         &self,
         method: Method,
-        segments: impl IntoIterator<Item = &'a str>,
-    ) -> RequestBuilder {
+        path: impl IntoIterator<Item = &'a str>,
+    ) -> Call<'_> {
         let target = self.target.load();
         let mut url = target.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
-        target.client.request(method, url)
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        Call { http: self, request: target.client.request(method, url) }
     }
 
-    pub fn request<'a>(
-        &self,
-        method: Method,
-        segments: impl IntoIterator<Item = &'a str>,
-    ) -> RequestBuilder {
-        self.request_without_timeout(method, segments).timeout(TIMEOUT)
-    }
-
-    /// A `GET` for what is served next to `/v1`, and not under it.
-    pub fn get_outside_v1<'a>(
-        &self,
-        segments: impl IntoIterator<Item = &'a str>,
-    ) -> RequestBuilder {
+    /// A `GET` for a path that is served next to `/v1`, and not under it.
+    pub fn get_outside_v1(&self, path: &[&str]) -> Call<'_> {
         let target = self.target.load();
         let mut url = target.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(segments);
-        target.client.get(url).timeout(TIMEOUT)
+        url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(path);
+        Call { http: self, request: target.client.get(url).timeout(TIMEOUT) }
     }
 
-    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ApiError> {
-        self.read(self.success(request).await?).await
+    /// The server's scheme, host and port.
+    pub fn origin(&self) -> String {
+        self.target.load().base.origin().ascii_serialization()
     }
 
-    pub async fn success(&self, request: RequestBuilder) -> Result<Response, ApiError> {
-        self.check(self.send(request).await?).await
-    }
-
-    pub async fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let (client, request) = request.build_split();
         let request = request.map_err(|error| self.unreachable(&error))?;
         #[cfg(feature = "simulation")]
@@ -146,7 +130,8 @@ impl Http {
         answer.map_err(|error| self.unreachable(&error))
     }
 
-    pub async fn check(&self, response: Response) -> Result<Response, ApiError> {
+    /// Turns a response that is not a success into an error.
+    pub async fn check(&self, response: Response) -> Result<Response> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -162,20 +147,20 @@ impl Http {
         }))
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T, ApiError> {
+    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
         let bytes = response.bytes().await.map_err(|error| self.unreachable(&error))?;
-        serde_json::from_slice(&bytes)
-            .map_err(|error| self.error(Fault::Unreadable(error.to_string())))
+        serde_json::from_slice(&bytes).map_err(|error| self.unreadable(error))
     }
 
     /// Only the root cause is kept: the rest repeats the URL, and would differ from call to call.
     pub fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
         let cause =
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-        self.error(Fault::Unreachable(format!(
-            "{cause} ({})",
-            self.target.load().base.origin().ascii_serialization()
-        )))
+        self.error(Fault::Unreachable(format!("{cause} ({})", self.origin())))
+    }
+
+    pub fn unreadable(&self, cause: impl Display) -> ApiError {
+        self.error(Fault::Unreadable(cause.to_string()))
     }
 
     pub fn error(&self, fault: Fault) -> ApiError {

@@ -3,8 +3,8 @@
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 
+use super::Result;
 use super::http::Http;
-use crate::model::error::{ApiError, Fault};
 
 /// A list's items, or a map's keys and values in turn.
 pub struct JsonStream<'a> {
@@ -18,7 +18,7 @@ impl<'a> JsonStream<'a> {
         Self { http, response, splitter: Splitter::default() }
     }
 
-    pub async fn collect<T: DeserializeOwned>(mut self) -> Result<Vec<T>, ApiError> {
+    pub async fn collect<T: DeserializeOwned>(mut self) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while let Some(item) = self.next().await? {
             items.push(item);
@@ -27,17 +27,15 @@ impl<'a> JsonStream<'a> {
     }
 
     /// `None` at the closing bracket. An answer that ends before that is an error, not a short list.
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ApiError> {
-        let unreadable = |cause: String| self.http.error(Fault::Unreadable(cause));
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let http = self.http;
         loop {
-            match self.splitter.next().map_err(|error| unreadable(error.to_string()))? {
+            match self.splitter.next().map_err(|error| http.unreadable(error))? {
                 Split::Element(element) => return Ok(Some(element)),
                 Split::End => break,
                 Split::Incomplete => {
-                    let chunk =
-                        self.response.chunk().await.map_err(|it| self.http.unreachable(&it))?;
-                    self.splitter
-                        .push(&chunk.ok_or_else(|| unreadable("it was cut short".into()))?);
+                    let chunk = self.response.chunk().await.map_err(|it| http.unreachable(&it))?;
+                    self.splitter.push(&chunk.ok_or_else(|| http.unreadable("it was cut short"))?);
                 }
             }
         }

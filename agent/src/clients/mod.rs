@@ -1,11 +1,12 @@
 //! Thin HTTP clients for Nomad, Consul, Vault, Caddy and ACME. They make calls and decide nothing.
 //!
-//! This layer may use only `model`. Start with `http`, which sends requests and classifies
-//! failures, and then the `mod.rs` of the server that you need.
+//! This layer may use only `model`. Start with `call` and `http`, which send requests and classify
+//! failures, and then read the `mod.rs` of the server that you need.
 
 pub mod acme;
 pub mod backoff;
 mod caddy;
+mod call;
 pub mod consul;
 mod environment;
 mod http;
@@ -21,12 +22,23 @@ use serde::{Deserialize, Deserializer};
 pub use servers::{Clients, connect};
 pub use vault::Vault;
 
+use crate::model::error::ApiError;
+
 #[cfg(feature = "simulation")]
 pub use http::Transport;
+
+type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// Go writes an empty list or map as `null`.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     json: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
+}
+
+/// A token's secret, as both Nomad and Consul give it.
+#[derive(Deserialize)]
+struct TokenSecret {
+    #[serde(rename = "SecretID")]
+    id: String,
 }

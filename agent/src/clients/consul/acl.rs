@@ -4,11 +4,11 @@ use chrono::{DateTime, Utc};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Consul, Result};
-use crate::clients::http::optional;
-use crate::clients::or_default;
+use crate::clients::call::{optional, unless_says};
+use crate::clients::{TokenSecret, or_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -101,18 +101,14 @@ impl Consul {
     /// Whether ACLs are on. Fails if Consul does not know the agent's own token, so a later "ACL
     /// not found" can only be about the object asked for.
     pub async fn has_acls(&self) -> Result<bool> {
-        match self.0.success(self.0.request(Method::GET, ["acl", "token", "self"])).await {
-            Err(error) if error.says("ACL support disabled") => Ok(false),
-            answer => answer.map(|_| true),
-        }
+        let token = self.0.get(["acl", "token", "self"]).done().await;
+        Ok(unless_says("ACL support disabled", token)?.is_some())
     }
 
     /// Older releases answer 403 for some of what is missing, and newer ones 404.
-    pub(super) async fn find<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<Option<T>> {
-        match self.0.json(self.0.request(Method::GET, segments.iter().copied())).await {
-            Err(error) if error.says("ACL not found") => Ok(None),
-            answer => optional(answer),
-        }
+    pub(super) async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
+        let found = optional(self.0.get(path.iter().copied()).read().await);
+        unless_says("ACL not found", found).map(Option::flatten)
     }
 
     /// Creates the thing, or with an ID replaces it.
@@ -122,13 +118,12 @@ impl Consul {
         id: Option<&str>,
         body: &impl Serialize,
     ) -> Result<()> {
-        let request = self.0.request(Method::PUT, ["acl", kind].into_iter().chain(id));
-        self.0.success(request.json(body)).await.map(drop)
+        self.0.request(Method::PUT, ["acl", kind].into_iter().chain(id)).json(body).done().await
     }
 
     /// Older releases answer 200 for what is already gone, and newer ones 404.
     async fn remove(&self, kind: &str, id: &str) -> Result<()> {
-        optional(self.0.success(self.0.request(Method::DELETE, ["acl", kind, id])).await).map(drop)
+        optional(self.0.request(Method::DELETE, ["acl", kind, id]).success().await).map(drop)
     }
 
     pub async fn policy(&self, name: &str) -> Result<Option<Policy>> {
@@ -136,15 +131,13 @@ impl Consul {
     }
 
     pub async fn policies(&self) -> Result<Vec<Policy>> {
-        let request = self.0.request(Method::GET, ["acl", "policies"]);
-        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.0.get(["acl", "policies"]).list().await
     }
 
     /// The tokens that hold the role of this name.
     pub async fn logins(&self, role: &str) -> Result<Vec<Login>> {
         let Some(id) = self.role(role).await?.and_then(|it| it.id) else { return Ok(Vec::new()) };
-        let request = self.0.request(Method::GET, ["acl", "tokens"]).query(&[("role", id)]);
-        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.0.get(["acl", "tokens"]).query(&[("role", id)]).list().await
     }
 
     pub async fn token_created(&self, accessor: &str) -> Result<Option<DateTime<Utc>>> {
@@ -177,40 +170,31 @@ impl Consul {
 
     /// The caller's own, in a Consul that has ACLs.
     pub async fn own_token(&self) -> Result<Token> {
-        self.0.json(self.0.request(Method::GET, ["acl", "token", "self"])).await
+        self.0.get(["acl", "token", "self"]).read().await
     }
 
     /// The tokens that were given the policy.
     pub async fn tokens_with(&self, policy_id: &str) -> Result<Vec<Token>> {
-        let request =
-            self.0.request(Method::GET, ["acl", "tokens"]).query(&[("policy", policy_id)]);
-        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.0.get(["acl", "tokens"]).query(&[("policy", policy_id)]).list().await
     }
 
     pub async fn token_secret(&self, accessor: &str) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Secret {
-            #[serde(rename = "SecretID")]
-            id: String,
-        }
-        Ok(self.find::<Secret>(&["acl", "token", accessor]).await?.map(|secret| secret.id))
+        Ok(self.find::<TokenSecret>(&["acl", "token", accessor]).await?.map(|secret| secret.id))
     }
 
     /// The accessors of the tokens that were given the role, even if it has been deleted since.
     pub async fn holders(&self, role_id: &str) -> Result<Vec<String>> {
-        let request = self.0.request(Method::GET, ["acl", "tokens"]).query(&[("role", role_id)]);
-        let tokens: Option<Vec<Token>> = self.0.json(request).await?;
-        Ok(tokens.into_iter().flatten().map(|token| token.accessor_id).collect())
+        let tokens = self.0.get(["acl", "tokens"]).query(&[("role", role_id)]).list::<Token>();
+        Ok(tokens.await?.into_iter().map(|token| token.accessor_id).collect())
     }
 
     /// Gives a token this role in place of any of that name. All else about it stays.
     pub async fn assign_role(&self, accessor: &str, name: &str) -> Result<()> {
         let token: Option<Map<String, Value>> = self.find(&["acl", "token", accessor]).await?;
         let Some(mut token) = token else { return Ok(()) };
-        let link = Map::from_iter([("Name".to_owned(), name.into())]);
         let mut roles = token.get("Roles").and_then(Value::as_array).cloned().unwrap_or_default();
         roles.retain(|role| role["Name"] != name);
-        roles.push(Value::Object(link));
+        roles.push(json!({"Name": name}));
         token.insert("Roles".to_owned(), Value::Array(roles));
         self.save("token", Some(accessor), &token).await
     }

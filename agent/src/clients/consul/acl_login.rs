@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -66,9 +65,7 @@ impl Consul {
     }
 
     pub async fn binding_rules(&self, method: &str) -> Result<Vec<BindingRule>> {
-        let request =
-            self.0.request(Method::GET, ["acl", "binding-rules"]).query(&[("authmethod", method)]);
-        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.0.get(["acl", "binding-rules"]).query(&[("authmethod", method)]).list().await
     }
 
     pub async fn save_binding_rule(&self, rule: &BindingRule) -> Result<()> {

@@ -27,21 +27,22 @@ impl Permission {
 }
 
 impl Consul {
-    pub async fn allows(&self, question: &Permission) -> Result<bool> {
-        self.is_allowed(self.authorize(question)).await
+    pub async fn allows(&self, permission: &Permission) -> Result<bool> {
+        self.authorize(permission, |request| request).await
     }
 
-    pub async fn allows_anyone(&self, question: &Permission) -> Result<bool> {
-        self.is_allowed(self.authorize(question).header(ENV_VARS.token_header, "anonymous")).await
+    pub async fn allows_anyone(&self, permission: &Permission) -> Result<bool> {
+        self.authorize(permission, |it| it.header(ENV_VARS.token_header, "anonymous")).await
     }
 
-    /// The route that Consul's own web interface asks.
-    fn authorize(&self, question: &Permission) -> RequestBuilder {
-        self.0.request(Method::POST, ["internal", "acl", "authorize"]).json(&[question])
-    }
-
-    async fn is_allowed(&self, request: RequestBuilder) -> Result<bool> {
-        let [Authorization { allow }] = self.0.json(request).await?;
+    /// Asks the endpoint that Consul's own web interface uses. `change` can set another token.
+    async fn authorize(
+        &self,
+        permission: &Permission,
+        change: fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<bool> {
+        let request = self.0.request(Method::POST, ["internal", "acl", "authorize"]).with(change);
+        let [Authorization { allow }] = request.json(&[permission]).read().await?;
         Ok(allow)
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -40,7 +39,7 @@ pub struct Registration {
     pub modify_index: u64,
 }
 
-fn port<'de, D: Deserializer<'de>>(json: D) -> std::result::Result<u16, D::Error> {
+fn port<'de, D: Deserializer<'de>>(json: D) -> Result<u16, D::Error> {
     Ok(i64::deserialize(json)?.try_into().unwrap_or(0))
 }
 
@@ -55,36 +54,27 @@ struct OnNode {
 struct Hashed(u64);
 
 impl<'de> Deserialize<'de> for Hashed {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> std::result::Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         let text = <&RawValue>::deserialize(json)?.get();
         Ok(Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(text)))
     }
 }
 
 impl Consul {
-    fn catalog(&self, segments: &[&str]) -> RequestBuilder {
-        self.0.request(Method::GET, ["catalog"].iter().chain(segments).copied())
-    }
-
     pub async fn watch_nodes(&self, cursor: &mut Cursor) -> Result<Vec<Node>> {
-        self.blocking_list(self.catalog(&["nodes"]), cursor).await
+        self.blocking_list(self.0.get(["catalog", "nodes"]), cursor).await
     }
 
     /// Each service's name, and a hash of the tags of all its instances.
     pub async fn watch_services(&self, cursor: &mut Cursor) -> Result<BTreeMap<String, u64>> {
         let mut services = BTreeMap::new();
-        if let Some(response) = self.blocking(self.catalog(&["services"]), cursor).await? {
+        if let Some(response) = self.blocking(self.0.get(["catalog", "services"]), cursor).await? {
             let mut elements = JsonStream::new(&self.0, response);
             while let Some(name) = elements.next().await? {
                 let tags: Option<Option<Vec<Hashed>>> = elements.next().await?;
                 // A sum, because Consul's order varies between equal answers.
-                services.insert(
-                    name,
-                    tags.into_iter()
-                        .flatten()
-                        .flatten()
-                        .fold(0, |sum, tag| tag.0.wrapping_add(sum)),
-                );
+                let hashes = tags.into_iter().flatten().flatten().map(|tag| tag.0);
+                services.insert(name, hashes.fold(0, u64::wrapping_add));
             }
         }
         Ok(services)
@@ -96,11 +86,8 @@ impl Consul {
         node: &str,
     ) -> Result<(Vec<(String, Registration)>, Cursor)> {
         let mut cursor = Cursor::default();
-        let answer: Option<OnNode> =
-            match self.blocking(self.catalog(&["node", node]), &mut cursor).await? {
-                Some(response) => self.0.read(response).await?,
-                None => None,
-            };
+        let request = self.0.get(["catalog", "node", node]);
+        let answer: Option<OnNode> = self.blocking_json(request, &mut cursor).await?.flatten();
         let instances = answer.into_iter().flat_map(|it| it.services.into_values());
         Ok((instances.map(|it| (node.to_owned(), it)).collect(), cursor))
     }
@@ -108,7 +95,7 @@ impl Consul {
     /// Whether the `consul` service is listed. It always exists, so this tells "denied" from
     /// "empty".
     pub async fn lists_consul_service(&self) -> Result<bool> {
-        let request = self.catalog(&["service", "consul"]).query(&[("consistent", true)]);
-        Ok(!self.0.json::<Vec<serde::de::IgnoredAny>>(request).await?.is_empty())
+        let request = self.0.get(["catalog", "service", "consul"]).query(&[("consistent", true)]);
+        Ok(!request.read::<Vec<serde::de::IgnoredAny>>().await?.is_empty())
     }
 }

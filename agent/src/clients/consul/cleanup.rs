@@ -39,23 +39,20 @@ impl Consul {
     }
 
     pub async fn deregister(&self, instance: &Instance) -> Result<()> {
-        let request = self.0.request(Method::PUT, ["catalog", "deregister"]).json(instance);
-        self.0.success(request).await.map(drop)
+        self.0.request(Method::PUT, ["catalog", "deregister"]).json(instance).done().await
     }
 
     /// In an order in which they can be deleted.
     pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
         let mut found = Vec::new();
         for kind in SERVICE_SETTINGS {
-            let all: Option<Vec<Setting>> =
-                self.0.json(self.0.request(Method::GET, ["config", kind])).await?;
-            found.extend(all.into_iter().flatten().filter(|it| it.name.starts_with(prefix)));
+            let all: Vec<Setting> = self.0.get(["config", kind]).list().await?;
+            found.extend(all.into_iter().filter(|it| it.name.starts_with(prefix)));
         }
         Ok(found)
     }
 
     pub async fn delete_config_entry(&self, Setting { kind, name }: &Setting) -> Result<()> {
-        let request = self.0.request(Method::DELETE, ["config", kind.as_str(), name.as_str()]);
-        self.0.success(request).await.map(drop)
+        self.0.request(Method::DELETE, ["config", kind, name]).done().await
     }
 }

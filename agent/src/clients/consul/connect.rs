@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Consul, Cursor, Result};
 use crate::clients::or_default;
-use crate::model::error::{ApiError, Fault};
+use crate::model::error::ApiError;
 
 const ENTRY_KIND: &str = "service-intentions";
 
@@ -79,7 +79,7 @@ pub struct Leaf {
     pub uri: String,
 }
 
-fn secret<'de, D: Deserializer<'de>>(json: D) -> std::result::Result<SecretString, D::Error> {
+fn secret<'de, D: Deserializer<'de>>(json: D) -> Result<SecretString, D::Error> {
     String::deserialize(json).map(Into::into)
 }
 
@@ -129,32 +129,30 @@ impl Consul {
             #[serde(rename = "RootCert")]
             pem: String,
         }
-        let answer: Roots =
-            self.0.json(self.0.request(Method::GET, ["connect", "ca", "roots"])).await?;
+        let answer: Roots = self.0.get(["connect", "ca", "roots"]).read().await?;
         Ok(answer.roots.into_iter().map(|root| root.pem).collect())
     }
 
     /// The node's Consul agent makes the key, and renews the certificate well before it ends.
     pub async fn watch_leaf(&self, service: &str, cursor: &mut Cursor) -> Result<Leaf> {
-        let request = self.0.request(Method::GET, ["agent", "connect", "ca", "leaf", service]);
-        match self.blocking(request, cursor).await? {
-            Some(response) => self.0.read(response).await,
-            None => Err(self.0.error(Fault::Unreadable("it has no certificate to give".into()))),
-        }
+        let request = self.0.get(["agent", "connect", "ca", "leaf", service]);
+        let leaf = self.blocking_json(request, cursor).await?;
+        leaf.ok_or_else(|| self.0.unreadable("it has no certificate to give"))
     }
 
     /// Consul moves to the newer API once all its servers have it.
     pub async fn intentions(&self) -> Result<Intentions> {
         let (servers, _) = self.instances("consul").await?;
         let mut versions = servers.iter().filter_map(|it| it.service.meta.get("version"));
-        let list = |path: [&str; 2]| self.0.request(Method::GET, path);
-        if versions.any(|version| predates_config_entries(version)) {
-            let request = list(["connect", "intentions"]);
-            self.blocking_list(request, &mut Cursor::default()).await.map(Intentions::ById)
+        let cursor = &mut Cursor::default();
+        Ok(if versions.any(|version| predates_config_entries(version)) {
+            Intentions::ById(
+                self.blocking_list(self.0.get(["connect", "intentions"]), cursor).await?,
+            )
         } else {
-            let request = list(["config", ENTRY_KIND]);
-            self.blocking_list(request, &mut Cursor::default()).await.map(Intentions::ByDestination)
-        }
+            let request = self.0.get(["config", ENTRY_KIND]);
+            Intentions::ByDestination(self.blocking_list(request, cursor).await?)
+        })
     }
 
     /// Creates the intention, or with an ID replaces it.
@@ -169,14 +167,11 @@ impl Consul {
         let id = intention.id.as_deref();
         let method = if id.is_some() { Method::PUT } else { Method::POST };
         let request = self.0.request(method, ["connect", "intentions"].into_iter().chain(id));
-        self.0.success(request.json(&Body { source_type: "consul", intention })).await.map(drop)
+        request.json(&Body { source_type: "consul", intention }).done().await
     }
 
     pub async fn delete_intention(&self, id: &str) -> Result<()> {
-        self.0
-            .success(self.0.request(Method::DELETE, ["connect", "intentions", id]))
-            .await
-            .map(drop)
+        self.0.request(Method::DELETE, ["connect", "intentions", id]).done().await
     }
 
     /// Writes the entry, or with no source deletes it. False if it has changed since it was read.
@@ -187,7 +182,7 @@ impl Consul {
             self.0.request(Method::PUT, ["config"]).json(entry)
         };
         // Before 1.11 a deletion has no condition, and its answer is `{}`.
-        let answer: Value = self.0.json(request.query(&[("cas", entry.modify_index)])).await?;
+        let answer: Value = request.query(&[("cas", entry.modify_index)]).read().await?;
         Ok(answer != false)
     }
 

@@ -1,6 +1,5 @@
 //! Consul's health checks. Consul silently omits what the token may not read.
 
-use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use super::{Consul, Cursor, Node, Registration, Result};
@@ -67,32 +66,28 @@ impl ServiceEntry {
 }
 
 impl Consul {
-    fn health(&self, of: &str, which: &str) -> RequestBuilder {
-        self.0.request(Method::GET, ["health", of, which])
-    }
-
     /// Whether the node is in the catalog, and passes its own checks.
     pub async fn is_alive(&self, node: &str) -> Result<bool> {
-        let checks: Option<Vec<CheckState>> = self.0.json(self.health("node", node)).await?;
-        let own: Vec<_> = checks.iter().flatten().filter(|it| it.service_id.is_empty()).collect();
+        let checks: Vec<CheckState> = self.0.get(["health", "node", node]).list().await?;
+        let own: Vec<_> = checks.iter().filter(|it| it.service_id.is_empty()).collect();
         Ok(!own.is_empty() && own.iter().all(|it| it.status.is_passing()))
     }
 
     /// Watches the critical checks. The index covers all checks, but others may not wake the query.
     pub async fn watch_failing_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
-        self.blocking_list(self.health("state", "critical"), cursor).await
+        self.blocking_list(self.0.get(["health", "state", "critical"]), cursor).await
     }
 
     /// Lists all checks. The answer is large, since each comes with its service's tags.
     pub async fn checks(&self) -> Result<(Vec<CheckState>, Cursor)> {
         let mut cursor = Cursor::default();
-        Ok((self.blocking_list(self.health("state", "any"), &mut cursor).await?, cursor))
+        Ok((self.blocking_list(self.0.get(["health", "state", "any"]), &mut cursor).await?, cursor))
     }
 
     /// The cursor is at the service's latest change.
     pub async fn instances(&self, service: &str) -> Result<(Vec<ServiceEntry>, Cursor)> {
         let mut cursor = Cursor::default();
-        match self.blocking_list(self.health("service", service), &mut cursor).await {
+        match self.blocking_list(self.0.get(["health", "service", service]), &mut cursor).await {
             // Consul takes names, such as `..`, that no URL can ask for.
             Err(ApiError { fault: Fault::Refused { status, .. }, .. })
                 if !status.is_server_error() =>

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use nomadpaas_shared::model::Blob;
-use reqwest::{Method, RequestBuilder, StatusCode};
-use serde::{Deserialize, Serialize};
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Consul, Cursor, Result};
-use crate::clients::http::optional;
+use crate::clients::call::{Call, optional};
 use crate::clients::or_default;
 
 #[derive(Debug, Deserialize)]
@@ -24,23 +25,8 @@ pub struct Pair {
     pub session: Option<String>,
 }
 
-#[derive(Serialize)]
-enum Operation<'a> {
-    #[serde(rename = "KV", rename_all = "PascalCase")]
-    Kv {
-        verb: &'a str,
-        key: &'a str,
-        index: u64,
-        flags: u64,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        value: Option<Blob>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        session: Option<&'a str>,
-    },
-}
-
 impl Consul {
-    fn kv(&self, method: Method, key: &str) -> RequestBuilder {
+    fn kv(&self, method: Method, key: &str) -> Call<'_> {
         self.0.request(method, ["kv"].into_iter().chain(key.split('/')))
     }
 
@@ -71,7 +57,7 @@ impl Consul {
     }
 
     pub async fn put(&self, key: &str, value: Vec<u8>) -> Result<()> {
-        self.0.success(self.kv(Method::PUT, key).body(value)).await.map(drop)
+        self.kv(Method::PUT, key).with(|it| it.body(value)).done().await
     }
 
     /// Sets `key` if it is still at `index`, which is 0 for none.
@@ -87,15 +73,15 @@ impl Consul {
         flags: u64,
     ) -> Result<bool> {
         let request = self.kv(Method::PUT, key).query(&[("cas", index), ("flags", flags)]);
-        self.0.json(request.body(value)).await
+        request.with(|it| it.body(value)).read().await
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
-        self.0.success(self.kv(Method::DELETE, key)).await.map(drop)
+        self.kv(Method::DELETE, key).done().await
     }
 
     pub async fn delete_tree(&self, prefix: &str) -> Result<()> {
-        self.0.success(self.kv(Method::DELETE, prefix).query(&[("recurse", true)])).await.map(drop)
+        self.kv(Method::DELETE, prefix).query(&[("recurse", true)]).done().await
     }
 
     /// Sets `key`, or with no value deletes it, if it is still at `index` and `session` still has
@@ -119,19 +105,14 @@ impl Consul {
             #[serde(rename = "KV")]
             pair: Pair,
         }
+        let check = json!({"Verb": "check-session", "Key": lock, "Index": 0, "Flags": 0, "Session": session});
         let verb = if value.is_some() { "cas" } else { "delete-cas" };
-        let operations = [
-            Operation::Kv {
-                verb: "check-session",
-                key: lock,
-                index: 0,
-                flags: 0,
-                value: None,
-                session: Some(session),
-            },
-            Operation::Kv { verb, key, index, flags, value, session: None },
-        ];
-        let response = self.0.send(self.0.request(Method::PUT, ["txn"]).json(&operations)).await?;
+        let mut change = json!({"Verb": verb, "Key": key, "Index": index, "Flags": flags});
+        if let Some(value) = value {
+            change["Value"] = json!(value);
+        }
+        let operations = json!([{"KV": check}, {"KV": change}]);
+        let response = self.0.request(Method::PUT, ["txn"]).json(&operations).send().await?;
         if response.status() == StatusCode::CONFLICT {
             return Ok(None);
         }
@@ -141,11 +122,15 @@ impl Consul {
     }
 
     pub async fn acquire(&self, key: &str, session: &str, value: Vec<u8>) -> Result<bool> {
-        self.0.json(self.kv(Method::PUT, key).query(&[("acquire", session)]).body(value)).await
+        self.kv(Method::PUT, key)
+            .query(&[("acquire", session)])
+            .with(|it| it.body(value))
+            .read()
+            .await
     }
 
     pub async fn release(&self, key: &str, session: &str) -> Result<()> {
-        self.0.success(self.kv(Method::PUT, key).query(&[("release", session)])).await.map(drop)
+        self.kv(Method::PUT, key).query(&[("release", session)]).done().await
     }
 
     /// Consul ends a session between one and two `ttl`s after its last renewal, and then keeps its
@@ -156,35 +141,24 @@ impl Consul {
         ttl: Duration,
         lock_delay: Duration,
     ) -> Result<String> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Request<'a> {
-            name: &'a str,
-            #[serde(rename = "TTL")]
-            ttl: String,
-            lock_delay: String,
-        }
         #[derive(Deserialize)]
         struct Created {
             #[serde(rename = "ID")]
             id: String,
         }
         let [ttl, lock_delay] = [ttl, lock_delay].map(|it| format!("{}ms", it.as_millis()));
-        let request = self.0.request(Method::PUT, ["session", "create"]).json(&Request {
-            name,
-            ttl,
-            lock_delay,
-        });
-        Ok(self.0.json::<Created>(request).await?.id)
+        let body = json!({"Name": name, "TTL": ttl, "LockDelay": lock_delay});
+        let request = self.0.request(Method::PUT, ["session", "create"]).json(&body);
+        Ok(request.read::<Created>().await?.id)
     }
 
     /// False if the session has ended.
     pub async fn renew_session(&self, id: &str) -> Result<bool> {
-        Ok(optional(self.0.success(self.0.request(Method::PUT, ["session", "renew", id])).await)?
+        Ok(optional(self.0.request(Method::PUT, ["session", "renew", id]).success().await)?
             .is_some())
     }
 
     pub async fn destroy_session(&self, id: &str) -> Result<()> {
-        self.0.success(self.0.request(Method::PUT, ["session", "destroy", id])).await.map(drop)
+        self.0.request(Method::PUT, ["session", "destroy", id]).done().await
     }
 }

@@ -22,17 +22,16 @@ pub use health::{Check, CheckState, ServiceEntry};
 pub use kv::Pair;
 pub use namespaces::Namespace;
 use nomadpaas_daemon::Sources;
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
+use super::Result;
+use super::call::Call;
 use super::environment::EnvVars;
 use super::http::{Http, TIMEOUT};
 use super::json_stream::JsonStream;
-use crate::model::error::ApiError;
 use crate::model::settings::Access;
-
-type Result<T> = std::result::Result<T, ApiError>;
 
 pub(super) const ENV_VARS: EnvVars = EnvVars {
     server: "Consul",
@@ -84,27 +83,22 @@ impl Consul {
 
     /// As `CONSUL_HTTP_ADDR` takes it.
     pub fn address(&self) -> Option<String> {
-        let request = self.0.request(Method::GET, []).build().ok()?;
-        Some(request.url().origin().ascii_serialization())
+        Some(self.0.origin())
     }
 
     /// The `address:port` of each server.
     pub async fn peers(&self) -> Result<Vec<String>> {
-        self.0.json(self.0.request(Method::GET, ["status", "peers"])).await
+        self.0.get(["status", "peers"]).read().await
     }
 
     /// Waits until the answer may differ from that at `cursor`. `None` is a 404.
-    async fn blocking(
-        &self,
-        request: RequestBuilder,
-        cursor: &mut Cursor,
-    ) -> Result<Option<Response>> {
+    async fn blocking(&self, request: Call<'_>, cursor: &mut Cursor) -> Result<Option<Response>> {
         // Taken, so that the query after a failure starts over.
         let mut from = std::mem::take(cursor);
         let request = request
             .query(&[("index", from.index.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);
         let asked = Instant::now();
-        let response = self.0.send(request.timeout(WAIT + TIMEOUT)).await?;
+        let response = request.timeout(WAIT + TIMEOUT).send().await?;
         let index =
             response.headers().get("x-consul-index").and_then(|it| it.to_str().ok()?.parse().ok());
         from.is_filtered = response.headers().contains_key("x-consul-results-filtered-by-acls");
@@ -117,10 +111,20 @@ impl Consul {
         Ok(answer)
     }
 
+    /// [`Self::blocking`] for one JSON value.
+    async fn blocking_json<T: DeserializeOwned>(
+        &self,
+        request: Call<'_>,
+        cursor: &mut Cursor,
+    ) -> Result<Option<T>> {
+        let Some(response) = self.blocking(request, cursor).await? else { return Ok(None) };
+        self.0.read(response).await.map(Some)
+    }
+
     /// [`Self::blocking`] for a list, which is empty on a 404.
     async fn blocking_list<T: DeserializeOwned>(
         &self,
-        request: RequestBuilder,
+        request: Call<'_>,
         cursor: &mut Cursor,
     ) -> Result<Vec<T>> {
         let Some(response) = self.blocking(request, cursor).await? else { return Ok(Vec::new()) };

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
 use super::{Consul, Result};
-use crate::clients::http::optional;
+use crate::clients::call::{optional, unless_says};
 use crate::clients::or_default;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -24,22 +24,19 @@ pub struct Namespace {
 impl Consul {
     /// The community edition has no such route.
     pub async fn has_namespaces(&self) -> Result<bool> {
-        match self.namespace("default").await {
-            Err(error) if error.says("unlicensed") => Ok(false),
-            answer => Ok(answer?.is_some()),
-        }
+        Ok(unless_says("unlicensed", self.namespace("default").await)?.flatten().is_some())
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>> {
-        optional(self.0.json(self.0.request(Method::GET, ["namespace", name])).await)
+        optional(self.0.get(["namespace", name]).read().await)
     }
 
     pub async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
-        self.0.success(self.0.request(Method::PUT, ["namespace"]).json(namespace)).await.map(drop)
+        self.0.request(Method::PUT, ["namespace"]).json(namespace).done().await
     }
 
     /// Deletes all that is in it, too.
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        self.0.success(self.0.request(Method::DELETE, ["namespace", name])).await.map(drop)
+        self.0.request(Method::DELETE, ["namespace", name]).done().await
     }
 }

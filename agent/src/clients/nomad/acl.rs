@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
 use super::{Nomad, Result, Scoped};
-use crate::clients::http::optional;
-use crate::clients::or_default;
+use crate::clients::call::{optional, unless_says};
+use crate::clients::{TokenSecret, or_default};
 use crate::model::error::{ApiError, Fault};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -34,12 +34,6 @@ pub struct AgentToken {
     pub create_index: u64,
 }
 
-#[derive(Deserialize)]
-struct Secret {
-    #[serde(rename = "SecretID")]
-    id: String,
-}
-
 impl AgentToken {
     pub fn management(name: &str) -> Self {
         let (name, r#type) = (name.to_owned(), "management".to_owned());
@@ -64,57 +58,44 @@ impl AgentToken {
 
 impl Nomad {
     pub async fn agent_policy(&self, name: &str) -> Result<Option<AgentPolicy>> {
-        optional(self.http.json(self.request(Method::GET, &["acl", "policy", name])).await)
+        optional(self.get(["acl", "policy", name]).read().await)
     }
 
     pub async fn put_agent_policy(&self, policy: &AgentPolicy) -> Result<()> {
-        let request = self.request(Method::POST, &["acl", "policy", &policy.name]).json(policy);
-        self.http.success(request).await.map(drop)
+        self.request(Method::POST, ["acl", "policy", &policy.name]).json(policy).done().await
     }
 
     /// Every token, or `None` where Nomad has no ACLs.
     pub async fn agent_tokens(&self) -> Result<Option<Vec<AgentToken>>> {
-        match self.http.json(self.request(Method::GET, &["acl", "tokens"])).await {
-            Err(error) if error.says(Self::ACLS_OFF) => Ok(None),
-            answer => answer.map(Some),
-        }
+        unless_says(Self::ACLS_OFF, self.get(["acl", "tokens"]).read().await)
     }
 
     /// The caller's own. `None` where Nomad has no ACLs.
     pub async fn own_token(&self) -> Result<Option<AgentToken>> {
-        let request = self.request(Method::GET, &["acl", "token", "self"]);
-        match self.http.json::<AgentToken>(request).await {
-            Err(error) if error.says(Self::ACLS_OFF) => Ok(None),
-            Ok(token) if token.accessor_id.as_deref() == Some("acls-disabled") => Ok(None),
-            answer => answer.map(Some),
-        }
+        // Releases differ in how they say that ACLs are off.
+        let token = unless_says(Self::ACLS_OFF, self.get(["acl", "token", "self"]).read().await)?;
+        Ok(token.filter(|it: &AgentToken| it.accessor_id.as_deref() != Some("acls-disabled")))
     }
 
     pub async fn delete_agent_token(&self, accessor: &str) -> Result<()> {
-        let request = self.request(Method::DELETE, &["acl", "token", accessor]);
-        match self.http.success(request).await {
-            Err(error) if error.says("nonexistent") => Ok(()),
-            answer => optional(answer).map(drop),
-        }
+        let deleted = self.request(Method::DELETE, ["acl", "token", accessor]).done().await;
+        unless_says("nonexistent", optional(deleted)).map(drop)
     }
 
     pub async fn token_secret(&self, accessor: &str) -> Result<String> {
-        let request = self.request(Method::GET, &["acl", "token", accessor]);
-        Ok(self.http.json::<Secret>(request).await?.id)
+        Ok(self.get(["acl", "token", accessor]).read::<TokenSecret>().await?.id)
     }
 
     /// Creates the token, or with an accessor updates it, and returns its secret.
     pub async fn save_agent_token(&self, token: &AgentToken) -> Result<String> {
-        let path: Vec<_> =
-            ["acl", "token"].into_iter().chain(token.accessor_id.as_deref()).collect();
-        Ok(self.http.json::<Secret>(self.request(Method::POST, &path).json(token)).await?.id)
+        let path = ["acl", "token"].into_iter().chain(token.accessor_id.as_deref());
+        Ok(self.request(Method::POST, path).json(token).read::<TokenSecret>().await?.id)
     }
 }
 
 impl Scoped<'_> {
     pub async fn may_read(self, path: &str) -> Result<bool> {
-        let request = self.request(Method::GET, &path.split('/').collect::<Vec<_>>());
-        match self.send(request.query(&[("per_page", 1)])).await {
+        match self.get(path.split('/').collect::<Vec<_>>()).query(&[("per_page", 1)]).done().await {
             Err(ApiError { fault: Fault::Denied { .. }, .. }) => Ok(false),
             answer => answer.map(|()| true),
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use reqwest::Method;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
@@ -12,12 +11,12 @@ use crate::clients::or_default;
 impl Nomad {
     /// The `address:port` of each server.
     pub async fn peers(&self) -> Result<Vec<String>> {
-        self.http.json(self.request(Method::GET, &["status", "peers"])).await
+        self.get(["status", "peers"]).read().await
     }
 
     /// The addresses that a node's cloud has told it of. A public one is often on no interface.
     pub async fn cloud_addresses(&self, node: &str) -> Result<Vec<IpAddr>> {
-        let node: Node = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        let node: Node = self.get(["node", node]).read().await?;
         Ok(node.cloud_addresses())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -36,7 +35,7 @@ impl Nomad {
     pub const DEFAULT_VAULT_LOGIN: &str = "jwt-nomad";
 
     async fn agent_self<T: DeserializeOwned>(&self) -> Result<T> {
-        self.http.json(self.request(Method::GET, &["agent", "self"])).await
+        self.get(["agent", "self"]).read().await
     }
 
     /// The id of the node that this Nomad agent runs. `None` for one that is only a server.

@@ -26,8 +26,7 @@ pub struct LogFile {
 
 impl Nomad {
     pub async fn log_files(&self, allocation: &Allocation) -> Result<Vec<LogFile>> {
-        let request = self.request(Method::GET, &["client", "fs", "ls", &allocation.id]);
-        Ok(self.http.json::<Option<_>>(request.query(&[("path", LOGS)])).await?.unwrap_or_default())
+        self.get(["client", "fs", "ls", &allocation.id]).query(&[("path", LOGS)]).list().await
     }
 
     /// A `limit` of 0 would read all the rest.
@@ -38,18 +37,17 @@ impl Nomad {
         offset: u64,
         limit: u64,
     ) -> Result<Bytes> {
-        let request = self
-            .request(Method::GET, &["client", "fs", "readat", &allocation.id])
-            .query(&[("path", format!("{LOGS}/{name}"))])
-            .query(&[("offset", offset), ("limit", limit.max(1))]);
-        let response = self.http.success(request).await?;
+        let request = self.get(["client", "fs", "readat", &allocation.id]);
+        let request = request.query(&[("path", format!("{LOGS}/{name}"))]);
+        let response =
+            request.query(&[("offset", offset), ("limit", limit.max(1))]).success().await?;
         response.bytes().await.map_err(|error| self.http.unreachable(&error))
     }
 
     /// Restarts its running tasks where they are.
     pub async fn restart(&self, allocation: &Allocation) -> Result<()> {
         let path = ["client", "allocation", &allocation.id, "restart"];
-        let request = self.request(Method::POST, &path).body("{}").timeout(2 * RESTART_WAIT);
-        timeout(RESTART_WAIT, self.http.success(request)).await.map_or(Ok(()), |it| it.map(drop))
+        let request = self.request(Method::POST, path).with(|it| it.body("{}"));
+        timeout(RESTART_WAIT, request.timeout(2 * RESTART_WAIT).done()).await.unwrap_or(Ok(()))
     }
 }

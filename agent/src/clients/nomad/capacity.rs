@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
-use reqwest::Method;
 use serde::Deserialize;
 
 use super::usage::Allocation;
@@ -64,9 +63,9 @@ impl Resources {
 
 impl Nomad {
     pub async fn capacity(&self) -> Result<Capacity> {
-        let list = |what| self.request(Method::GET, &[what]).query(&[("resources", "true")]);
+        let list = |what| self.get([what]).query(&[("resources", "true")]);
         let (mut capacity, mut eligible) = (Capacity::default(), BTreeSet::new());
-        let mut nodes = JsonStream::new(&self.http, self.http.success(list("nodes")).await?);
+        let mut nodes = JsonStream::new(&self.http, list("nodes").success().await?);
         while let Some(node) = nodes.next::<Node>().await? {
             capacity.nodes += u32::from(node.status == "ready");
             if let Some(allocatable) = node.allocatable() {
@@ -75,7 +74,7 @@ impl Nomad {
             }
         }
         let query = [("namespace", "*"), ("task_states", "false"), ("filter", UNMANAGED)];
-        let response = self.http.success(list("allocations").query(&query)).await?;
+        let response = list("allocations").query(&query).success().await?;
         let mut allocations = JsonStream::new(&self.http, response);
         while let Some(Allocation { node, allocated_resources, .. }) = allocations.next().await? {
             if eligible.contains(&node) {

@@ -13,14 +13,14 @@ impl Nomad {
     pub async fn drain(&self, node: &str, deadline: Duration) -> Result<()> {
         // To Nomad, 0 is no deadline at all.
         let nanoseconds = i64::try_from(deadline.as_nanos()).map_or(0, |it| it.max(1));
-        let request = self.request(Method::POST, &["node", node, "drain"]);
+        let request = self.request(Method::POST, ["node", node, "drain"]);
         let request = request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}}));
-        self.http.success(request).await.map(drop)
+        request.done().await
     }
 
     /// The id of each node that is up, and whether Nomad may place work on it.
     pub async fn ready_nodes(&self) -> Result<Vec<(String, bool)>> {
-        let nodes: Vec<Value> = self.http.json(self.request(Method::GET, &["nodes"])).await?;
+        let nodes: Vec<Value> = self.get(["nodes"]).read().await?;
         let ready = nodes.iter().filter(|node| node["Status"] == "ready");
         let describe = |node: &Value| {
             Some((node["ID"].as_str()?.to_owned(), node["SchedulingEligibility"] == "eligible"))
@@ -37,21 +37,21 @@ impl Nomad {
             #[serde(rename = "Namespace")]
             namespace: String,
         }
-        let request = self.request(Method::GET, &["allocations"]).query(&[
+        let request = self.get(["allocations"]).query(&[
             ("namespace", "*"),
             ("task_states", "false"),
             ("filter", r#"ClientStatus == "pending" or ClientStatus == "running""#),
         ]);
-        let allocations: Vec<Allocation> = self.http.json(request).await?;
+        let allocations: Vec<Allocation> = request.read().await?;
         Ok(allocations.into_iter().map(|it| (it.node, it.namespace)).collect())
     }
 
     /// Has Nomad place nothing more on the node. It takes no right to write if that is so already.
     pub async fn make_ineligible(&self, node: &str) -> Result<()> {
-        let state: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        let state: Value = self.get(["node", node]).read().await?;
         if state["SchedulingEligibility"] != "ineligible" {
-            let request = self.request(Method::POST, &["node", node, "eligibility"]);
-            self.http.success(request.json(&json!({"Eligibility": "ineligible"}))).await?;
+            let request = self.request(Method::POST, ["node", node, "eligibility"]);
+            request.json(&json!({"Eligibility": "ineligible"})).success().await?;
         }
         Ok(())
     }
@@ -64,9 +64,8 @@ impl Nomad {
             client_status: String,
         }
         // The list leaves out what the token may not read, and the drain does not.
-        let state: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
-        let request = self.request(Method::GET, &["node", node, "allocations"]);
-        let allocations: Vec<Allocation> = self.http.json(request).await?;
+        let state: Value = self.get(["node", node]).read().await?;
+        let allocations: Vec<Allocation> = self.get(["node", node, "allocations"]).read().await?;
         let is_live = |it: &Allocation| matches!(&*it.client_status, "pending" | "running");
         Ok(state["DrainStrategy"].is_object() || allocations.iter().any(is_live))
     }

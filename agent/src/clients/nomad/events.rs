@@ -76,14 +76,13 @@ impl Nomad {
     async fn subscribe(&self, index: u64) -> Result<Lines> {
         let topics =
             ["Job", "Allocation", "Deployment", "Evaluation"].map(|topic| ("topic", topic));
-        let request =
-            self.http.request_without_timeout(Method::GET, ["event", "stream"]).query(&topics);
+        let request = self.http.without_timeout(Method::GET, ["event", "stream"]).query(&topics);
         let request = request
             .query(&[("namespace", "*")])
             .query(&[("index", index)])
             .query(&[("region", &self.region)]);
         let open = async {
-            let bytes = self.http.success(request).await?.bytes_stream().map_err(io::Error::other);
+            let bytes = request.success().await?.bytes_stream().map_err(io::Error::other);
             let lines = FramedRead::new(
                 StreamReader::new(bytes),
                 LinesCodec::new_with_max_length(MAX_LINE_BYTES),
@@ -102,7 +101,7 @@ impl Nomad {
         let line = timeout(IDLE_TIMEOUT, lines.next()).await.ok().flatten();
         let line = line.unwrap_or_else(|| Err(io::Error::other("the event stream ended")));
         serde_json::from_str(&line.map_err(|error| self.http.unreachable(&error))?)
-            .map_err(|error| self.http.error(Fault::Unreadable(error.to_string())))
+            .map_err(|error| self.http.unreadable(error))
     }
 }
 

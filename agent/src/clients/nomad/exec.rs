@@ -6,7 +6,7 @@ use nomadpaas_shared::api::exec::{ExecInput, ExecOutput};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::ExecRequest;
 use reqwest::header::{CONNECTION, HeaderValue, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
-use reqwest::{Method, StatusCode, Upgraded};
+use reqwest::{StatusCode, Upgraded};
 use serde::{Deserialize, Serialize};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
@@ -14,7 +14,6 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::{Allocation, Nomad, Result};
-use crate::model::error::Fault;
 
 /// The default is 128 KiB, and Nomad sends 4 KiB at a time.
 const READ_BUFFER_BYTES: usize = 16 * 1024;
@@ -62,17 +61,18 @@ impl Nomad {
     ) -> Result<(ExecWriter, ExecReader)> {
         let command = serde_json::to_string(command).expect("strings can be written as JSON");
         // The time-out ends with the handshake.
-        let request = self
-            .request(Method::GET, &["client", "allocation", &allocation.id, "exec"])
-            .query(&[("task", task), ("command", &command), ("tty", &tty.to_string())])
-            .header(CONNECTION, "Upgrade")
-            .header(UPGRADE, "websocket")
-            .header(SEC_WEBSOCKET_VERSION, HeaderValue::from(13))
-            .header(SEC_WEBSOCKET_KEY, generate_key());
-        let response = self.http.send(request).await?;
+        let request = self.get(["client", "allocation", &allocation.id, "exec"]).with(|request| {
+            request
+                .query(&[("task", task), ("command", &command), ("tty", &tty.to_string())])
+                .header(CONNECTION, "Upgrade")
+                .header(UPGRADE, "websocket")
+                .header(SEC_WEBSOCKET_VERSION, HeaderValue::from(13))
+                .header(SEC_WEBSOCKET_KEY, generate_key())
+        });
+        let response = request.send().await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             self.http.check(response).await?;
-            return Err(self.http.error(Fault::Unreadable("it opened no WebSocket".into())));
+            return Err(self.http.unreadable("it opened no WebSocket"));
         }
         let socket = response.upgrade().await.map_err(|error| self.http.unreachable(&error))?;
         let config = WebSocketConfig::default()

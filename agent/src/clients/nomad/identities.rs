@@ -10,7 +10,6 @@ use serde::Deserialize;
 
 use super::{Nomad, Result};
 use crate::clients::or_default;
-use crate::model::error::Fault;
 
 #[derive(Deserialize)]
 struct KeySet {
@@ -31,13 +30,13 @@ enum Jwk {
 impl Nomad {
     /// The public keys in PEM: the one in use, earlier ones, and any that is soon to be used.
     pub async fn signing_keys(&self) -> Result<BTreeSet<String>> {
-        let request = self.http.get_outside_v1([".well-known", "jwks.json"]);
-        let KeySet { keys } = self.http.json(request.query(&[("region", &self.region)])).await?;
+        let request = self.http.get_outside_v1(&[".well-known", "jwks.json"]);
+        let KeySet { keys } = request.query(&[("region", &self.region)]).read().await?;
         let keys = keys.iter().filter_map(|key| match key {
             Jwk::Rsa { n, e } => Some(rsa_pem(n, e)),
             Jwk::Other => None,
         });
-        let unreadable = || self.http.error(Fault::Unreadable("a signing key is not RSA".into()));
+        let unreadable = || self.http.unreadable("a signing key is not RSA");
         keys.collect::<Option<_>>().ok_or_else(unreadable)
     }
 }

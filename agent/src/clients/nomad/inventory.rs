@@ -6,12 +6,12 @@ use chrono::DateTime;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
 use nomadpaas_shared::wire::PageRequest;
-use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::capacity::Resources;
 use super::{Allocation, JobStub, Nomad, Result};
+use crate::clients::call::Call;
 use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
@@ -61,7 +61,7 @@ struct GroupSummary {
 
 impl Nomad {
     pub async fn list_nodes(&self, page: &PageRequest) -> Result<Page<NodeView>> {
-        let request = self.request(Method::GET, &["nodes"]).query(&[("resources", true)]);
+        let request = self.get(["nodes"]).query(&[("resources", true)]);
         let view = |node: Node| NodeView {
             id: node.id,
             name: node.name,
@@ -79,7 +79,7 @@ impl Nomad {
     }
 
     pub async fn list_jobs(&self, page: &PageRequest) -> Result<Page<JobView>> {
-        let request = self.request(Method::GET, &["jobs"]).query(&[("meta", true)]);
+        let request = self.get(["jobs"]).query(&[("meta", true)]);
         let view = |job: Job| JobView {
             managed: job.stub.is_marked(&job.namespace),
             id: job.stub.id,
@@ -93,7 +93,7 @@ impl Nomad {
     }
 
     pub async fn list_allocations(&self, page: &PageRequest) -> Result<Page<AllocationView>> {
-        let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
+        let request = self.get(["allocations"]).query(&[("task_states", false)]);
         let view = |allocation: Allocation| AllocationView {
             id: allocation.id,
             namespace: allocation.namespace,
@@ -109,7 +109,7 @@ impl Nomad {
 
     async fn page<T: DeserializeOwned, V>(
         &self,
-        request: RequestBuilder,
+        request: Call<'_>,
         PageRequest { namespace, limit, cursor }: &PageRequest,
         view: impl Fn(T) -> V,
     ) -> Result<Page<V>> {
@@ -117,7 +117,7 @@ impl Nomad {
             .query(&[("namespace", namespace.as_deref().unwrap_or("*"))])
             .query(&[("per_page", limit)])
             .query(&[("next_token", cursor)]);
-        let response = self.http.success(request).await?;
+        let response = request.success().await?;
         let next = response.headers().get("x-nomad-nexttoken");
         let next = next.map(|token| String::from_utf8_lossy(token.as_bytes()).into_owned());
         let (mut elements, mut items) = (JsonStream::new(&self.http, response), Vec::new());

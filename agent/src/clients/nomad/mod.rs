@@ -20,26 +20,25 @@ mod variables;
 mod versions;
 mod volumes;
 
-use crate::model::error::ReconcileError;
 pub use acl::{AgentPolicy, AgentToken};
 pub use exec::{ExecReader, ExecWriter};
 pub use namespaces::{Capabilities, Namespace};
 pub use nodes::{HostPort, NetworkAllocation, NodeAddress};
 use nomadpaas_daemon::Sources;
 pub use plan::{Plan, Updates};
-use reqwest::{Method, RequestBuilder};
-use serde::{Deserialize, Serialize};
+use reqwest::Method;
+use serde::Serialize;
 pub use types::*;
 pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 pub use versions::AllocationDetail;
 
+use super::Result;
+use super::call::{Call, optional};
 use super::environment::{self, EnvVars};
-use super::http::{Http, optional};
-use crate::model::error::{ApiError, Fault};
+use super::http::Http;
+use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::model::settings::Access;
-
-type Result<T> = std::result::Result<T, ApiError>;
 
 const ENV_VARS: EnvVars = EnvVars {
     server: "Nomad",
@@ -73,7 +72,7 @@ pub enum CasOutcome {
 }
 
 impl CasOutcome {
-    pub fn or_conflict(self) -> std::result::Result<(), ReconcileError> {
+    pub fn or_conflict(self) -> Result<(), ReconcileError> {
         (self == Self::Done).then_some(()).ok_or(ReconcileError::Conflict)
     }
 }
@@ -116,26 +115,19 @@ impl Nomad {
         })
     }
 
-    fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
-        self.http.request(method, segments.iter().copied()).query(&[("region", &self.region)])
+    fn request<'a>(&self, method: Method, path: impl IntoIterator<Item = &'a str>) -> Call<'_> {
+        self.http.request(method, path).query(&[("region", &self.region)])
+    }
+
+    fn get<'a>(&self, path: impl IntoIterator<Item = &'a str>) -> Call<'_> {
+        self.request(Method::GET, path)
     }
 
     /// Whether the token may do anything. Fails if the servers cannot be reached or do not know it.
     pub async fn has_management_token(&self) -> Result<bool> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Token {
-            r#type: String,
-            #[serde(rename = "AccessorID")]
-            accessor_id: String,
-        }
-        // A client can answer for a token from its cache, but not for this.
-        self.http.success(self.request(Method::GET, &["nodes"]).query(&[("per_page", 1)])).await?;
-        // Releases differ in how they say that ACLs are off.
-        match self.http.json::<Token>(self.request(Method::GET, &["acl", "token", "self"])).await {
-            Err(error) if error.says(Self::ACLS_OFF) => Ok(true),
-            token => token.map(|it| it.r#type == "management" || it.accessor_id == "acls-disabled"),
-        }
+        // A Nomad client can describe a token from its cache, but only a server can list nodes.
+        self.get(["nodes"]).query(&[("per_page", 1)]).done().await?;
+        Ok(self.own_token().await?.is_none_or(|token| token.is_management()))
     }
 
     pub fn within<'a>(&'a self, namespace: &'a str) -> Scoped<'a> {
@@ -143,51 +135,45 @@ impl Nomad {
     }
 }
 
-impl Scoped<'_> {
-    fn request(self, method: Method, segments: &[&str]) -> RequestBuilder {
-        self.nomad.request(method, segments).query(&[("namespace", self.namespace)])
+impl<'n> Scoped<'n> {
+    fn request<'a>(self, method: Method, path: impl IntoIterator<Item = &'a str>) -> Call<'n> {
+        self.nomad.request(method, path).query(&[("namespace", self.namespace)])
     }
 
-    async fn get<T: serde::de::DeserializeOwned>(self, segments: &[&str]) -> Result<T> {
-        self.nomad.http.json(self.request(Method::GET, segments)).await
-    }
-
-    async fn send(self, request: RequestBuilder) -> Result<()> {
-        self.nomad.http.success(request).await.map(drop)
+    fn get<'a>(self, path: impl IntoIterator<Item = &'a str>) -> Call<'n> {
+        self.request(Method::GET, path)
     }
 
     pub async fn jobs(self, prefix: &str) -> Result<Vec<JobStub>> {
-        let request =
-            self.request(Method::GET, &["jobs"]).query(&[("prefix", prefix), ("meta", "true")]);
-        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.get(["jobs"]).query(&[("prefix", prefix), ("meta", "true")]).list().await
     }
 
     pub async fn job(self, id: &str) -> Result<Option<LiveJob>> {
-        let job = optional(self.get(&["job", id]).await)?.map(LiveJob::read).transpose();
-        job.map_err(|error| self.nomad.http.error(Fault::Unreadable(error.to_string())))
+        let job = optional(self.get(["job", id]).read().await)?.map(LiveJob::read).transpose();
+        job.map_err(|error| self.nomad.http.unreadable(error))
     }
 
     pub async fn allocations(self, job: &str) -> Result<Vec<Allocation>> {
-        Ok(self.mark_stale_as_complete(self.get(&["job", job, "allocations"]).await?).await)
+        Ok(self.mark_stale_as_complete(self.get(["job", job, "allocations"]).read().await?).await)
     }
 
     pub async fn latest_deployment(self, job: &str) -> Result<Option<Deployment>> {
-        self.get(&["job", job, "deployment"]).await
+        self.get(["job", job, "deployment"]).read().await
     }
 
     pub async fn evaluations(self, job: &str) -> Result<Vec<Evaluation>> {
-        self.get(&["job", job, "evaluations"]).await
+        self.get(["job", job, "evaluations"]).read().await
     }
 
     /// Starts a run of a periodic job now.
     pub async fn launch(self, job: &str) -> Result<()> {
-        self.send(self.request(Method::POST, &["job", job, "periodic", "force"])).await
+        self.request(Method::POST, ["job", job, "periodic", "force"]).done().await
     }
 
     /// Registers `job` if the live one is still at `index`, which is 0 for none.
     pub async fn register(self, job: &impl Serialize, index: u64) -> Result<CasOutcome> {
         let body = Submission { job, diff: false, enforce_index: true, job_modify_index: index };
-        match self.send(self.request(Method::POST, &["jobs"]).json(&body)).await {
+        match self.request(Method::POST, ["jobs"]).json(&body).done().await {
             Err(error) if error.says("Enforcing job modify index") => Ok(CasOutcome::Conflict),
             answer => answer.map(|()| CasOutcome::Done),
         }
@@ -196,7 +182,7 @@ impl Scoped<'_> {
     /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional, so this
     /// registers it again. `None` if Nomad no longer admits it, which it says before it compares.
     pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<CasOutcome>> {
-        let job: Option<serde_json::Map<_, _>> = optional(self.get(&["job", id]).await)?;
+        let job: Option<serde_json::Map<_, _>> = optional(self.get(["job", id]).read().await)?;
         let Some(mut job) = job else { return Ok(Some(CasOutcome::Conflict)) };
         job.insert("Stop".into(), true.into());
         match self.register(&job, index).await {
@@ -206,11 +192,11 @@ impl Scoped<'_> {
     }
 
     pub async fn stop(self, id: &str) -> Result<()> {
-        self.send(self.request(Method::DELETE, &["job", id])).await
+        self.request(Method::DELETE, ["job", id]).done().await
     }
 
     pub async fn purge(self, id: &str) -> Result<()> {
-        let request = self.request(Method::DELETE, &["job", id]).query(&[("purge", true)]);
-        self.send(request.query(&[("eval_priority", OWN_PURGE_PRIORITY)])).await
+        let request = self.request(Method::DELETE, ["job", id]).query(&[("purge", true)]);
+        request.query(&[("eval_priority", OWN_PURGE_PRIORITY)]).done().await
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Allocation, Meta, Nomad, Result, Scoped};
-use crate::clients::http::optional;
+use crate::clients::call::optional;
 use crate::clients::or_default;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,43 +38,42 @@ pub struct Capabilities {
 
 impl Nomad {
     pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>> {
-        optional(self.http.json(self.request(Method::GET, &["namespace", name])).await)
+        optional(self.get(["namespace", name]).read().await)
     }
 
     pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
-        self.http.json(self.request(Method::GET, &["namespaces"])).await
+        self.get(["namespaces"]).read().await
     }
 
     /// What the node is called in Consul.
     pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
-        let node: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        let node: Value = self.get(["node", node]).read().await?;
         Ok(node["Attributes"]["unique.consul.name"].as_str().map(str::to_owned))
     }
 
     pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {
-        let request = self.request(Method::POST, &["namespace", &namespace.name]).json(namespace);
-        let written = self.http.success(request).await.map(drop);
+        let request = self.request(Method::POST, ["namespace", &namespace.name]).json(namespace);
+        let written = request.done().await;
         // Even after an error, since it may be only the answer that was lost.
         self.namespace_written.notify_one();
         written
     }
 
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        self.http.success(self.request(Method::DELETE, &["namespace", name])).await.map(drop)
+        self.request(Method::DELETE, ["namespace", name]).done().await
     }
 }
 
 impl Scoped<'_> {
     /// Every allocation in the namespace, including those of purged jobs.
     pub async fn all_allocations(self) -> Result<Vec<Allocation>> {
-        let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
-        let all = self.nomad.http.json::<Option<_>>(request).await?;
-        Ok(self.mark_stale_as_complete(all.unwrap_or_default()).await)
+        let all = self.get(["allocations"]).query(&[("task_states", false)]).list().await?;
+        Ok(self.mark_stale_as_complete(all).await)
     }
 
     /// Has its node delete an ended allocation's files and logs.
     pub async fn collect(self, allocation: &str) -> Result<()> {
-        self.send(self.request(Method::GET, &["client", "allocation", allocation, "gc"])).await
+        self.get(["client", "allocation", allocation, "gc"]).done().await
     }
 
     /// The path of every variable in the namespace.
@@ -84,12 +83,11 @@ impl Scoped<'_> {
         struct Listed {
             path: String,
         }
-        let listed: Option<Vec<Listed>> = self.get(&["vars"]).await?;
-        Ok(listed.into_iter().flatten().map(|it| it.path).collect())
+        let listed: Vec<Listed> = self.get(["vars"]).list().await?;
+        Ok(listed.into_iter().map(|it| it.path).collect())
     }
 
     pub async fn erase_variable(self, path: &str) -> Result<()> {
-        let segments: Vec<_> = ["var"].into_iter().chain(path.split('/')).collect();
-        self.send(self.request(Method::DELETE, &segments)).await
+        self.at_variable(Method::DELETE, path).done().await
     }
 }

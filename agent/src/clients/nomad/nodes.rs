@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use nomadpaas_shared::names::Namespace;
-use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Nomad, Result};
+use crate::clients::call::Call;
 use crate::clients::http::TIMEOUT;
 use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
@@ -134,12 +134,12 @@ impl NetworkAllocation {
 
 impl Nomad {
     pub async fn watch_node_addresses(&self, index: &mut u64) -> Result<Vec<NodeAddress>> {
-        self.watch_list(self.request(Method::GET, &["nodes"]), index).await
+        self.watch_list(self.get(["nodes"]), index).await
     }
 
     /// The unfinished allocations of every namespace whose jobs the token may read.
     pub async fn watch_allocations(&self, index: &mut u64) -> Result<Vec<NetworkAllocation>> {
-        let request = self.request(Method::GET, &["allocations"]).query(&[
+        let request = self.get(["allocations"]).query(&[
             ("namespace", "*"),
             ("resources", "true"),
             ("task_states", "false"),
@@ -153,19 +153,19 @@ impl Nomad {
     pub async fn check_sees_all_allocations(&self) -> Result<()> {
         let namespace = Namespace::of_platform();
         let query = [("namespace", namespace.as_str()), ("per_page", "1")];
-        self.http.success(self.request(Method::GET, &["allocations"]).query(&query)).await.map(drop)
+        self.get(["allocations"]).query(&query).done().await
     }
 
     /// Waits until the list may differ from that at `index`. At 0, which a failure leaves, it
     /// answers at once.
     async fn watch_list<T: DeserializeOwned>(
         &self,
-        request: RequestBuilder,
+        request: Call<'_>,
         index: &mut u64,
     ) -> Result<Vec<T>> {
         let (from, wait) = (std::mem::take(index), format!("{}s", WAIT.as_secs()));
         let request = request.query(&[("index", from.to_string()), ("wait", wait)]);
-        let response = self.http.success(request.timeout(WAIT + TIMEOUT)).await?;
+        let response = request.timeout(WAIT + TIMEOUT).success().await?;
         let reached = response.headers().get("x-nomad-index");
         let reached = reached.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0);
         let items = JsonStream::new(&self.http, response).collect().await?;

@@ -56,7 +56,6 @@ impl Scoped<'_> {
     /// Fails for a job that Nomad would refuse.
     pub async fn plan(self, job: &Job) -> Result<Plan> {
         let body = Submission { job, diff: true, enforce_index: false, job_modify_index: 0 };
-        let request = self.request(Method::POST, &["job", job.id.as_str(), "plan"]).json(&body);
-        self.nomad.http.json(request).await
+        self.request(Method::POST, ["job", job.id.as_str(), "plan"]).json(&body).read().await
     }
 }

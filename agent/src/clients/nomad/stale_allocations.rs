@@ -4,7 +4,6 @@
 //! never hears of it again, and whatever waits for that allocation would wait for ever.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use reqwest::Method;
 
 use super::{Allocation, Scoped};
 
@@ -32,9 +31,8 @@ impl Scoped<'_> {
             return false;
         }
         drop(self.collect(id).await);
-        let folder =
-            self.request(Method::GET, &["client", "fs", "stat", id]).query(&[("path", "/")]);
-        self.nomad.http.success(folder).await.is_err_and(|error| {
+        let folder = self.get(["client", "fs", "stat", id]).query(&[("path", "/")]);
+        folder.success().await.is_err_and(|error| {
             error.says("no such file or directory") || error.says("Unknown allocation")
         })
     }

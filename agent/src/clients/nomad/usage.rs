@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::capacity::Compute;
-use reqwest::Method;
 use serde::Deserialize;
 
 use super::capacity::{Node, Resources};
@@ -90,16 +89,16 @@ impl Scoped<'_> {
     /// The usage of each eligible node, by node ID. It counts the jobs of every namespace.
     pub async fn node_usage(self) -> Result<BTreeMap<String, NodeUsage>> {
         let (nomad, http) = (self.nomad, &self.nomad.http);
-        let list = |what| nomad.request(Method::GET, &[what]).query(&[("resources", "true")]);
+        let list = |what| nomad.get([what]).query(&[("resources", "true")]);
         let mut usage = BTreeMap::new();
-        let mut nodes = JsonStream::new(http, http.success(list("nodes")).await?);
+        let mut nodes = JsonStream::new(http, list("nodes").success().await?);
         while let Some(node) = nodes.next::<Node>().await? {
             if let Some(total) = node.allocatable() {
                 usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
             }
         }
         let query = [("namespace", "*"), ("task_states", "false"), ("filter", ACTIVE)];
-        let response = http.success(list("allocations").query(&query)).await?;
+        let response = list("allocations").query(&query).success().await?;
         let mut allocations = JsonStream::new(http, response);
         while let Some(it) = allocations.next::<Allocation>().await? {
             if let Some(node) = usage.get_mut(&it.node) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::{CasOutcome, Nomad, Result, Scoped};
-use crate::clients::http::optional;
+use crate::clients::call::{Call, optional};
 use crate::clients::or_default;
 
 /// It has no `Debug`, since its items may be secret.
@@ -44,26 +44,25 @@ impl Nomad {
 
     /// Fails with [`ACLS_OFF`](Self::ACLS_OFF) where there are no policies.
     pub async fn workload_policy(&self, name: &str) -> Result<Option<WorkloadPolicy>> {
-        optional(self.http.json(self.request(Method::GET, &["acl", "policy", name])).await)
+        optional(self.get(["acl", "policy", name]).read().await)
     }
 
     pub async fn put_workload_policy(&self, policy: &WorkloadPolicy) -> Result<()> {
-        let request = self.request(Method::POST, &["acl", "policy", &policy.name]).json(policy);
-        self.http.success(request).await.map(drop)
+        self.request(Method::POST, ["acl", "policy", &policy.name]).json(policy).done().await
     }
 
     pub async fn delete_workload_policy(&self, name: &str) -> Result<()> {
-        self.http.success(self.request(Method::DELETE, &["acl", "policy", name])).await.map(drop)
+        self.request(Method::DELETE, ["acl", "policy", name]).done().await
     }
 }
 
-impl Scoped<'_> {
-    fn at_variable(self, method: Method, path: &str) -> RequestBuilder {
-        self.request(method, &["var"].into_iter().chain(path.split('/')).collect::<Vec<_>>())
+impl<'a> Scoped<'a> {
+    pub(super) fn at_variable(self, method: Method, path: &str) -> Call<'a> {
+        self.request(method, ["var"].into_iter().chain(path.split('/')))
     }
 
     pub async fn variable(self, path: &str) -> Result<Option<Variable>> {
-        optional(self.nomad.http.json(self.at_variable(Method::GET, path)).await)
+        optional(self.at_variable(Method::GET, path).read().await)
     }
 
     /// Writes `variable` if the stored one is still at its index.
@@ -76,8 +75,8 @@ impl Scoped<'_> {
         self.if_still_at(index, self.at_variable(Method::DELETE, path)).await
     }
 
-    async fn if_still_at(self, index: u64, request: RequestBuilder) -> Result<CasOutcome> {
-        let response = self.nomad.http.send(request.query(&[("cas", index)])).await?;
+    async fn if_still_at(self, index: u64, request: Call<'_>) -> Result<CasOutcome> {
+        let response = request.query(&[("cas", index)]).send().await?;
         // A conflict comes with the stored items, which must not reach an error's text.
         if response.status() == StatusCode::CONFLICT {
             return Ok(CasOutcome::Conflict);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::nodes::Resources;
 use super::{Allocation, LiveJob, Result, Scoped};
@@ -63,25 +64,14 @@ impl AllocationDetail {
 
 impl Scoped<'_> {
     pub async fn detail(self, allocation: &Allocation) -> Result<AllocationDetail> {
-        self.get(&["allocation", allocation.id.as_str()]).await
+        self.get(["allocation", allocation.id.as_str()]).read().await
     }
 
     /// Makes a new version of the job that differs in nothing, by scaling its group to the count
     /// that it has. Fails if the job has changed since it was read.
     pub async fn renew(self, job: &LiveJob, group: &str) -> Result<()> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Scale<'a> {
-            count: u32,
-            target: BTreeMap<&'a str, &'a str>,
-            job_modify_index: u64,
-        }
-        let scale = Scale {
-            count: job.count(),
-            target: BTreeMap::from([("Group", group)]),
-            job_modify_index: job.stub.job_modify_index,
-        };
-        let path = ["job", job.stub.id.as_str(), "scale"];
-        self.send(self.request(Method::POST, &path).json(&scale)).await
+        let (count, index) = (job.count(), job.stub.job_modify_index);
+        let scale = json!({"Count": count, "Target": {"Group": group}, "JobModifyIndex": index});
+        self.request(Method::POST, ["job", &job.stub.id, "scale"]).json(&scale).done().await
     }
 }

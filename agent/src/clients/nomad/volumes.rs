@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{OWN_PURGE_PRIORITY, Result, Scoped, Volume};
-use crate::clients::http::optional;
+use crate::clients::call::optional;
 use crate::clients::or_default;
 use crate::model::error::Fault;
 
@@ -91,12 +91,11 @@ impl VolumeUser {
 impl Scoped<'_> {
     /// Empty on a Nomad before 1.10, which has no dynamic host volumes.
     pub async fn host_volumes(self) -> Result<Vec<Volume>> {
-        let request = self.request(Method::GET, &["volumes"]).query(&[("type", "host")]);
-        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+        self.get(["volumes"]).query(&[("type", "host")]).list().await
     }
 
     pub async fn host_volume(self, id: &str) -> Result<Volume> {
-        self.get(&["volume", "host", id]).await
+        self.get(["volume", "host", id]).read().await
     }
 
     /// Not idempotent: each call may make a volume on another node.
@@ -122,9 +121,8 @@ impl Scoped<'_> {
         struct Wrapped<V> {
             volume: V,
         }
-        let request =
-            self.request(Method::PUT, &["volume", "host", verb]).json(&Wrapped { volume });
-        Ok(self.nomad.http.json::<Wrapped<_>>(request).await?.volume)
+        let request = self.request(Method::PUT, ["volume", "host", verb]).json(&Wrapped { volume });
+        Ok(request.read::<Wrapped<_>>().await?.volume)
     }
 
     /// Also deletes a volume whose node Nomad has purged.
@@ -133,13 +131,13 @@ impl Scoped<'_> {
     /// which would come back with the data still on its disk.
     pub async fn delete_host_volume(self, id: &str) -> Result<()> {
         let path = ["volume", "host", id];
-        let mut refusal = match self.send(self.request(Method::DELETE, &path)).await {
+        let mut refusal = match self.request(Method::DELETE, path).done().await {
             Err(refusal) if refusal.says("force=true") => refusal,
             answer => return answer,
         };
-        let Volume { name, node_id, .. } = self.get(&path).await?;
-        if optional(self.get::<IgnoredAny>(&["node", &node_id]).await)?.is_none() {
-            return self.send(self.request(Method::DELETE, &path).query(&[("force", true)])).await;
+        let Volume { name, node_id, .. } = self.get(path).read().await?;
+        if optional(self.get(["node", &node_id]).read::<IgnoredAny>().await)?.is_none() {
+            return self.request(Method::DELETE, path).query(&[("force", true)]).done().await;
         }
         if let Fault::Refused { reason, .. } = &mut refusal.fault {
             *reason = format!(
@@ -153,10 +151,10 @@ impl Scoped<'_> {
     /// The allocations that mount the volume writable and may still have processes. Nomad's own
     /// list of a volume's allocations leaves out those that are stopping.
     pub async fn writers(self, volume: &Volume) -> Result<Vec<VolumeUser>> {
-        let all: Option<Vec<VolumeUser>> =
-            self.get(&["node", &volume.node_id, "allocations"]).await?;
+        let all: Vec<VolumeUser> =
+            self.get(["node", &volume.node_id, "allocations"]).list().await?;
         let mut writers = Vec::new();
-        for it in all.into_iter().flatten() {
+        for it in all {
             if it.namespace == self.namespace
                 && it.may_write_to(&volume.name)
                 && !(it.is_stopping() && self.has_ended_on_node(&it.id, it.modify_time).await)
@@ -179,8 +177,8 @@ impl Scoped<'_> {
         if self.job(job).await?.is_some() {
             return Ok(None);
         }
-        let all: Option<Vec<Evaluation>> = self.get(&["job", job, "evaluations"]).await?;
-        let purges = all.into_iter().flatten().filter(|it| it.triggered_by == "job-deregister");
+        let all: Vec<Evaluation> = self.get(["job", job, "evaluations"]).list().await?;
+        let purges = all.into_iter().filter(|it| it.triggered_by == "job-deregister");
         let last = purges.max_by_key(|it| it.create_time);
         let foreign = last.filter(|it| it.priority != u32::from(OWN_PURGE_PRIORITY));
         Ok(foreign.map(|it| DateTime::from_timestamp_nanos(it.create_time)))

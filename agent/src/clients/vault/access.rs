@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Envelope, Mount, Result, Vault};
 use crate::clients::or_default;
@@ -90,18 +90,13 @@ impl Vault {
 
     /// Deletes the entity that logins as `user` made, which makes its tokens useless.
     pub async fn delete_entity(&self, method: &Mount, user: &str) -> Result<()> {
-        #[derive(Serialize)]
-        struct Query<'a> {
-            alias_name: &'a str,
-            alias_mount_accessor: &'a str,
-        }
         #[derive(Deserialize)]
         struct Entity {
             id: String,
         }
-        let query = Query { alias_name: user, alias_mount_accessor: &method.accessor };
-        let request = self.request(Method::POST, "identity/lookup/entity").json(&query);
-        let response = self.0.success(request).await?;
+        let alias = json!({"alias_name": user, "alias_mount_accessor": method.accessor});
+        let request = self.request(Method::POST, "identity/lookup/entity").json(&alias);
+        let response = request.success().await?;
         if response.status() == StatusCode::NO_CONTENT {
             return Ok(());
         }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{Result, Vault};
-use crate::clients::http::optional;
+use crate::clients::call::{optional, unless_says};
 use crate::clients::or_default;
 
 type Texts = BTreeMap<String, String>;
@@ -21,9 +21,8 @@ pub struct Entry {
     pub items: Option<Texts>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Metadata {
-    #[serde(skip_serializing)]
     current_version: u64,
     #[serde(default, deserialize_with = "or_default")]
     custom_metadata: Texts,
@@ -35,11 +34,8 @@ impl Vault {
         struct Content {
             data: BTreeMap<String, Value>,
         }
-        let Some(Metadata { current_version: version, custom_metadata: labels }) =
-            self.read(&metadata(path)).await?
-        else {
-            return Ok(None);
-        };
+        let Some(found) = self.read(&metadata(path)).await? else { return Ok(None) };
+        let Metadata { current_version: version, custom_metadata: labels } = found;
         let request = self.request(Method::GET, path).query(&[("version", version)]);
         let text = |value| match value {
             Value::String(text) => text,
@@ -52,28 +48,17 @@ impl Vault {
 
     /// Adds a version if the entry is still at `version`, and returns the new one.
     pub async fn swap_entry(&self, path: &str, version: u64, items: &Texts) -> Result<Option<u64>> {
-        #[derive(Serialize)]
-        struct Request<'a> {
-            options: Options,
-            data: &'a Texts,
-        }
-        #[derive(Serialize)]
-        struct Options {
-            cas: u64,
-        }
         #[derive(Deserialize)]
         struct Written {
             version: u64,
         }
-        let body = Request { options: Options { cas: version }, data: items };
-        match self.data::<Written>(self.request(Method::POST, path).json(&body)).await {
-            Err(error) if error.says("check-and-set parameter did not match") => Ok(None),
-            answer => answer.map(|written| Some(written.version)),
-        }
+        let body = json!({"options": {"cas": version}, "data": items});
+        let written = self.data::<Written>(self.request(Method::POST, path).json(&body)).await;
+        Ok(unless_says("check-and-set parameter did not match", written)?.map(|it| it.version))
     }
 
     pub async fn label_entry(&self, path: &str, labels: Texts) -> Result<()> {
-        self.write(&metadata(path), &Metadata { current_version: 0, custom_metadata: labels }).await
+        self.write(&metadata(path), &json!({"custom_metadata": labels})).await
     }
 
     /// Deletes every version, and the metadata.

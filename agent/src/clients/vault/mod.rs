@@ -8,16 +8,15 @@ mod tokens;
 pub use access::{JwtConfig, JwtRole};
 pub use engines::Mount;
 use nomadpaas_daemon::Sources;
-use reqwest::{Method, RequestBuilder};
+use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Result;
+use super::call::{Call, optional};
 use super::environment::{self, EnvVars};
-use super::http::{Http, optional};
-use crate::model::error::ApiError;
+use super::http::Http;
 use crate::model::settings::Access;
-
-type Result<T> = std::result::Result<T, ApiError>;
 
 const ENV_VARS: EnvVars = EnvVars {
     server: "Vault",
@@ -52,12 +51,12 @@ impl Vault {
         is_given.then(|| Self::new(file, sources)).transpose()
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    fn request(&self, method: Method, path: &str) -> Call<'_> {
         self.0.request(method, path.split('/').filter(|part| !part.is_empty()))
     }
 
-    async fn data<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        Ok(self.0.json::<Envelope<T>>(request).await?.data)
+    async fn data<T: DeserializeOwned>(&self, request: Call<'_>) -> Result<T> {
+        Ok(request.read::<Envelope<T>>().await?.data)
     }
 
     async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
@@ -76,11 +75,11 @@ impl Vault {
     }
 
     async fn write(&self, path: &str, body: &impl Serialize) -> Result<()> {
-        self.0.success(self.request(Method::POST, path).json(body)).await.map(drop)
+        self.request(Method::POST, path).json(body).done().await
     }
 
     /// What is not there counts as deleted.
     async fn delete(&self, path: &str) -> Result<()> {
-        optional(self.0.success(self.request(Method::DELETE, path)).await).map(drop)
+        optional(self.request(Method::DELETE, path).success().await).map(drop)
     }
 }
