@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Result;
 use super::http::Http;
+use super::json_stream::JsonStream;
 use crate::model::error::{ApiError, Fault};
 
 /// A request that has not been sent yet. Each `async` method sends it.
@@ -52,6 +53,16 @@ impl Call<'_> {
     /// Reads the body as JSON.
     pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
         self.http.read(self.success().await?).await
+    }
+
+    /// Reads one part of the body, such as `/data/version`: see [`Http::read_at`].
+    pub async fn read_at<T: DeserializeOwned>(self, pointer: &str) -> Result<T> {
+        self.http.read_at(self.success().await?, pointer).await
+    }
+
+    /// Passes on each item of a JSON list as it arrives, so that a long list is never in memory.
+    pub async fn for_each<T: DeserializeOwned>(self, take: impl FnMut(T)) -> Result<()> {
+        JsonStream::new(self.http, self.success().await?).for_each(take).await
     }
 
     /// Reads a JSON list, which Go writes as `null` if it is empty.

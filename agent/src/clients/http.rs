@@ -11,6 +11,7 @@ use nomadpaas_daemon::{Sources, watchdog};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::call::Call;
 use super::environment::{self, ConnectionSources, EnvVars};
@@ -150,6 +151,13 @@ impl Http {
     pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
         let bytes = response.bytes().await.map_err(|error| self.unreachable(&error))?;
         serde_json::from_slice(&bytes).map_err(|error| self.unreadable(error))
+    }
+
+    /// Reads the part of the body at the JSON pointer. A part that is missing reads as `null`.
+    pub async fn read_at<T: DeserializeOwned>(&self, response: Response, at: &str) -> Result<T> {
+        let part = self.read::<Value>(response).await?.pointer_mut(at).map(Value::take);
+        let part = serde_json::from_value(part.unwrap_or_default());
+        part.map_err(|error| self.unreadable(format!("{error} at {at}")))
     }
 
     /// Only the root cause is kept: the rest repeats the URL, and would differ from call to call.

@@ -18,12 +18,16 @@ impl<'a> JsonStream<'a> {
         Self { http, response, splitter: Splitter::default() }
     }
 
-    pub async fn collect<T: DeserializeOwned>(mut self) -> Result<Vec<T>> {
+    pub async fn collect<T: DeserializeOwned>(self) -> Result<Vec<T>> {
         let mut items = Vec::new();
+        self.for_each(|item| items.push(item)).await.map(|()| items)
+    }
+
+    pub async fn for_each<T: DeserializeOwned>(mut self, mut take: impl FnMut(T)) -> Result<()> {
         while let Some(item) = self.next().await? {
-            items.push(item);
+            take(item);
         }
-        Ok(items)
+        Ok(())
     }
 
     /// `None` at the closing bracket. An answer that ends before that is an error, not a short list.

@@ -1,7 +1,7 @@
 //! Asks Consul what a token may do, without doing it.
 
 use reqwest::{Method, RequestBuilder};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Consul, ENV_VARS, Result};
 
@@ -12,12 +12,6 @@ pub struct Permission {
     /// The name of the service, key or node.
     segment: String,
     access: &'static str,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Authorization {
-    allow: bool,
 }
 
 impl Permission {
@@ -42,7 +36,6 @@ impl Consul {
         change: fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<bool> {
         let request = self.0.request(Method::POST, ["internal", "acl", "authorize"]).with(change);
-        let [Authorization { allow }] = request.json(&[permission]).read().await?;
-        Ok(allow)
+        request.json(&[permission]).read_at("/0/Allow").await
     }
 }

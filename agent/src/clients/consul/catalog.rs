@@ -20,6 +20,7 @@ pub struct Node {
 }
 
 /// One instance of a service.
+#[serde_with::apply(Arc => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Registration {
@@ -32,9 +33,7 @@ pub struct Registration {
     /// 0 for none, or for a number that is no port: Consul takes any.
     #[serde(deserialize_with = "port")]
     pub port: u16,
-    #[serde(deserialize_with = "or_default")]
     pub tags: Arc<[String]>,
-    #[serde(deserialize_with = "or_default")]
     pub meta: Arc<BTreeMap<String, String>>,
     pub modify_index: u64,
 }

@@ -119,18 +119,13 @@ impl Consul {
     /// The PEM of each authority that the mesh trusts: two, while one replaces the other.
     pub async fn mesh_roots(&self) -> Result<Vec<String>> {
         #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Roots {
-            #[serde(deserialize_with = "or_default")]
-            roots: Vec<Root>,
-        }
-        #[derive(Deserialize)]
         struct Root {
             #[serde(rename = "RootCert")]
             pem: String,
         }
-        let answer: Roots = self.0.get(["connect", "ca", "roots"]).read().await?;
-        Ok(answer.roots.into_iter().map(|root| root.pem).collect())
+        let roots: Option<Vec<Root>> =
+            self.0.get(["connect", "ca", "roots"]).read_at("/Roots").await?;
+        Ok(roots.into_iter().flatten().map(|root| root.pem).collect())
     }
 
     /// The node's Consul agent makes the key, and renews the certificate well before it ends.

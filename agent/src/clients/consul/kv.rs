@@ -61,17 +61,7 @@ impl Consul {
     }
 
     /// Sets `key` if it is still at `index`, which is 0 for none.
-    pub async fn swap(&self, key: &str, index: u64, value: Vec<u8>) -> Result<bool> {
-        self.swap_flagged(key, index, value, 0).await
-    }
-
-    pub async fn swap_flagged(
-        &self,
-        key: &str,
-        index: u64,
-        value: Vec<u8>,
-        flags: u64,
-    ) -> Result<bool> {
+    pub async fn swap(&self, key: &str, index: u64, value: Vec<u8>, flags: u64) -> Result<bool> {
         let request = self.kv(Method::PUT, key).query(&[("cas", index), ("flags", flags)]);
         request.with(|it| it.body(value)).read().await
     }
@@ -95,16 +85,6 @@ impl Consul {
         value: Option<Blob>,
         flags: u64,
     ) -> Result<Option<u64>> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Committed {
-            results: Vec<Touched>,
-        }
-        #[derive(Deserialize)]
-        struct Touched {
-            #[serde(rename = "KV")]
-            pair: Pair,
-        }
         let check = json!({"Verb": "check-session", "Key": lock, "Index": 0, "Flags": 0, "Session": session});
         let verb = if value.is_some() { "cas" } else { "delete-cas" };
         let mut change = json!({"Verb": verb, "Key": key, "Index": index, "Flags": flags});
@@ -116,9 +96,10 @@ impl Consul {
         if response.status() == StatusCode::CONFLICT {
             return Ok(None);
         }
-        let Committed { results } = self.0.read(self.0.check(response).await?).await?;
+        let response = self.0.check(response).await?;
         // A deletion has no result.
-        Ok(Some(results.get(1).map_or(0, |touched| touched.pair.modify_index)))
+        let index: Option<u64> = self.0.read_at(response, "/Results/1/KV/ModifyIndex").await?;
+        Ok(Some(index.unwrap_or(0)))
     }
 
     pub async fn acquire(&self, key: &str, session: &str, value: Vec<u8>) -> Result<bool> {
@@ -141,15 +122,9 @@ impl Consul {
         ttl: Duration,
         lock_delay: Duration,
     ) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Created {
-            #[serde(rename = "ID")]
-            id: String,
-        }
         let [ttl, lock_delay] = [ttl, lock_delay].map(|it| format!("{}ms", it.as_millis()));
         let body = json!({"Name": name, "TTL": ttl, "LockDelay": lock_delay});
-        let request = self.0.request(Method::PUT, ["session", "create"]).json(&body);
-        Ok(request.read::<Created>().await?.id)
+        self.0.request(Method::PUT, ["session", "create"]).json(&body).read_at("/ID").await
     }
 
     /// False if the session has ended.

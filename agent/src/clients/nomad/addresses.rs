@@ -1,12 +1,10 @@
 //! The addresses that Nomad knows of, apart from those in its lists of nodes and allocations.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use serde::Deserialize;
+use super::capacity::Node;
 
 use super::{Nomad, Result};
-use crate::clients::or_default;
 
 impl Nomad {
     /// The `address:port` of each server.
@@ -16,16 +14,8 @@ impl Nomad {
 
     /// The addresses that a node's cloud has told it of. A public one is often on no interface.
     pub async fn cloud_addresses(&self, node: &str) -> Result<Vec<IpAddr>> {
-        let node: Node = self.get(["node", node]).read().await?;
-        Ok(node.cloud_addresses())
+        Ok(self.node(node).await?.cloud_addresses())
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Node {
-    #[serde(deserialize_with = "or_default")]
-    attributes: BTreeMap<String, String>,
 }
 
 impl Node {

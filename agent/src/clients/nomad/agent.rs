@@ -7,21 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Nomad, Result};
-use crate::clients::or_default;
 
 const DEFAULT_AUTH_METHOD: &str = "nomad-workloads";
-
-#[derive(Deserialize)]
-struct Agent<C> {
-    config: C,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct AgentConfig {
-    #[serde(default, deserialize_with = "or_default")]
-    consuls: Vec<ConsulConfig>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -31,51 +18,48 @@ struct ConsulConfig {
     task_identity_auth_method: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct VaultConfig {
+    name: String,
+    enabled: Option<bool>,
+    addr: Option<String>,
+    #[serde(rename = "JWTAuthBackendPath")]
+    mount: String,
+}
+
 impl Nomad {
     pub const DEFAULT_VAULT_LOGIN: &str = "jwt-nomad";
 
-    async fn agent_self<T: DeserializeOwned>(&self) -> Result<T> {
-        self.get(["agent", "self"]).read().await
+    /// The part of the answer at the JSON pointer, or the default if the answer has no such part.
+    async fn agent_self<T: DeserializeOwned + Default>(&self, pointer: &str) -> Result<T> {
+        self.get(["agent", "self"]).read_at(pointer).await.map(Option::unwrap_or_default)
     }
 
     /// The id of the node that this Nomad agent runs. `None` for one that is only a server.
     pub async fn own_node(&self) -> Result<Option<String>> {
-        let agent: Value = self.agent_self().await?;
-        Ok(agent["stats"]["client"]["node_id"].as_str().map(str::to_owned))
+        self.agent_self("/stats/client/node_id").await
     }
 
     /// The `client` block of this Nomad agent's configuration.
     pub async fn client_settings(&self) -> Result<Value> {
-        let agent: Value = self.agent_self().await?;
-        Ok(agent["config"]["Client"].clone())
+        self.agent_self("/config/Client").await
     }
 
     /// The URL of each Vault that this Nomad agent uses.
     pub async fn vault_addresses(&self) -> Result<Vec<String>> {
-        let agent: Value = self.agent_self().await?;
-        let vaults = agent["config"]["Vaults"].as_array().into_iter().flatten();
-        let used = vaults.filter(|it| it["Enabled"] == true);
-        Ok(used.filter_map(|it| it["Addr"].as_str().map(str::to_owned)).collect())
+        let vaults: Vec<VaultConfig> = self.agent_self("/config/Vaults").await?;
+        Ok(vaults
+            .into_iter()
+            .filter(|it| it.enabled == Some(true))
+            .filter_map(|it| it.addr)
+            .collect())
     }
 
     /// The auth mount at which tasks log in to Vault, unless this Nomad agent knows no Vault.
     pub async fn vault_login(&self) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Config {
-            #[serde(rename = "Vaults", default, deserialize_with = "or_default")]
-            vaults: Vec<Vault>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Vault {
-            name: String,
-            enabled: Option<bool>,
-            #[serde(rename = "JWTAuthBackendPath", default)]
-            mount: String,
-        }
-        let agent: Agent<Config> = self.agent_self().await?;
-        let mut vaults = agent.config.vaults.into_iter();
-        let vault = vaults.find(|it| it.name == "default" && it.enabled == Some(true));
+        let vaults: Vec<VaultConfig> = self.agent_self("/config/Vaults").await?;
+        let vault = vaults.iter().find(|it| it.name == "default" && it.enabled == Some(true));
         Ok(vault.map(|vault| match vault.mount.trim_matches('/') {
             "" => Self::DEFAULT_VAULT_LOGIN.to_owned(),
             mount => mount.to_owned(),
@@ -84,8 +68,8 @@ impl Nomad {
 
     /// The Consul auth methods that this node's Nomad logs services and tasks in with.
     pub async fn consul_auth_methods(&self) -> Result<BTreeSet<String>> {
-        let Agent::<AgentConfig> { config } = self.agent_self().await?;
-        let consul = config.consuls.into_iter().find(|it| it.name == "default").unwrap_or_default();
+        let consuls: Vec<ConsulConfig> = self.agent_self("/config/Consuls").await?;
+        let consul = consuls.into_iter().find(|it| it.name == "default").unwrap_or_default();
         let names = [consul.service_identity_auth_method, consul.task_identity_auth_method];
         Ok(names.map(|it| if it.is_empty() { DEFAULT_AUTH_METHOD.to_owned() } else { it }).into())
     }

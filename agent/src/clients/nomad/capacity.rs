@@ -5,25 +5,36 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use serde::Deserialize;
 
-use super::usage::Allocation;
+use super::usage::{ActiveAllocation, RESOURCES};
 use super::{Nomad, Result};
-use crate::clients::json_stream::JsonStream;
+
 use crate::clients::or_default;
 
 /// The hub counts what is in the tenants' namespaces from its own records.
 const UNMANAGED: &str = r#"Namespace not matches "^tenant-" and (ClientStatus == "running" or ClientStatus == "pending")"#;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
+/// A node, from the list of all or read by its ID. Each leaves some of the fields out.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
 pub(super) struct Node {
     #[serde(rename = "ID")]
     pub id: String,
-    status: String,
-    scheduling_eligibility: String,
-    #[serde(rename = "NodeResources", default, deserialize_with = "or_default")]
-    total: Resources,
-    #[serde(rename = "ReservedResources", default, deserialize_with = "or_default")]
-    reserved: Resources,
+    pub name: String,
+    pub address: String,
+    pub datacenter: String,
+    pub node_class: String,
+    pub node_pool: String,
+    pub status: String,
+    pub scheduling_eligibility: String,
+    pub drain: bool,
+    pub drain_strategy: Option<serde::de::IgnoredAny>,
+    pub version: String,
+    #[serde(deserialize_with = "or_default")]
+    pub attributes: super::Meta,
+    #[serde(deserialize_with = "or_default")]
+    pub node_resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    reserved_resources: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,8 +61,12 @@ struct Memory {
 impl Node {
     /// The node's resources less its reserved ones, if it is ready and eligible.
     pub(super) fn allocatable(&self) -> Option<Compute> {
-        let is_eligible = self.status == "ready" && self.scheduling_eligibility == "eligible";
-        is_eligible.then(|| self.total.compute().less(self.reserved.compute()))
+        let takes_work = self.status == "ready" && self.is_eligible();
+        takes_work.then(|| self.node_resources.compute().less(self.reserved_resources.compute()))
+    }
+
+    pub(super) fn is_eligible(&self) -> bool {
+        self.scheduling_eligibility == "eligible"
     }
 }
 
@@ -63,25 +78,22 @@ impl Resources {
 
 impl Nomad {
     pub async fn capacity(&self) -> Result<Capacity> {
-        let list = |what| self.get([what]).query(&[("resources", "true")]);
         let (mut capacity, mut eligible) = (Capacity::default(), BTreeSet::new());
-        let mut nodes = JsonStream::new(&self.http, list("nodes").success().await?);
-        while let Some(node) = nodes.next::<Node>().await? {
+        let add_node = |node: Node| {
             capacity.nodes += u32::from(node.status == "ready");
             if let Some(allocatable) = node.allocatable() {
                 capacity.total += allocatable;
                 eligible.insert(node.id);
             }
-        }
-        let query = [("namespace", "*"), ("task_states", "false"), ("filter", UNMANAGED)];
-        let response = list("allocations").query(&query).success().await?;
-        let mut allocations = JsonStream::new(&self.http, response);
-        while let Some(Allocation { node, allocated_resources, .. }) = allocations.next().await? {
-            if eligible.contains(&node) {
+        };
+        self.get(["nodes"]).query(&RESOURCES).for_each(add_node).await?;
+        let add_allocation = |it: ActiveAllocation| {
+            if eligible.contains(&it.node) {
                 capacity.unmanaged +=
-                    allocated_resources.tasks.values().map(Resources::compute).sum();
+                    it.allocated_resources.tasks.values().map(Resources::compute).sum();
             }
-        }
+        };
+        self.filtered_allocations(UNMANAGED).query(&RESOURCES).for_each(add_allocation).await?;
         Ok(capacity)
     }
 }

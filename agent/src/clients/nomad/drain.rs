@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use reqwest::Method;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Nomad, Result};
+use super::capacity::Node;
+use super::usage::{ACTIVE, ActiveAllocation};
+use super::{Allocation, Nomad, Result};
 
 impl Nomad {
+    pub(super) async fn node(&self, id: &str) -> Result<Node> {
+        self.get(["node", id]).read().await
+    }
+
     /// Starts to move the node's allocations. Those that are left at the deadline are stopped.
     pub async fn drain(&self, node: &str, deadline: Duration) -> Result<()> {
         // To Nomad, 0 is no deadline at all.
@@ -20,36 +25,20 @@ impl Nomad {
 
     /// The id of each node that is up, and whether Nomad may place work on it.
     pub async fn ready_nodes(&self) -> Result<Vec<(String, bool)>> {
-        let nodes: Vec<Value> = self.get(["nodes"]).read().await?;
-        let ready = nodes.iter().filter(|node| node["Status"] == "ready");
-        let describe = |node: &Value| {
-            Some((node["ID"].as_str()?.to_owned(), node["SchedulingEligibility"] == "eligible"))
-        };
-        Ok(ready.filter_map(describe).collect())
+        let nodes: Vec<Node> = self.get(["nodes"]).read().await?;
+        let ready = nodes.iter().filter(|node| node.status == "ready");
+        Ok(ready.map(|node| (node.id.clone(), node.is_eligible())).collect())
     }
 
     /// The node's id and the namespace of each allocation that runs or is about to.
     pub async fn live_allocations(&self) -> Result<Vec<(String, String)>> {
-        #[derive(Deserialize)]
-        struct Allocation {
-            #[serde(rename = "NodeID")]
-            node: String,
-            #[serde(rename = "Namespace")]
-            namespace: String,
-        }
-        let request = self.get(["allocations"]).query(&[
-            ("namespace", "*"),
-            ("task_states", "false"),
-            ("filter", r#"ClientStatus == "pending" or ClientStatus == "running""#),
-        ]);
-        let allocations: Vec<Allocation> = request.read().await?;
-        Ok(allocations.into_iter().map(|it| (it.node, it.namespace)).collect())
+        let all: Vec<ActiveAllocation> = self.filtered_allocations(ACTIVE).read().await?;
+        Ok(all.into_iter().map(|it| (it.node, it.namespace)).collect())
     }
 
     /// Has Nomad place nothing more on the node. It takes no right to write if that is so already.
     pub async fn make_ineligible(&self, node: &str) -> Result<()> {
-        let state: Value = self.get(["node", node]).read().await?;
-        if state["SchedulingEligibility"] != "ineligible" {
+        if self.node(node).await?.scheduling_eligibility != "ineligible" {
             let request = self.request(Method::POST, ["node", node, "eligibility"]);
             request.json(&json!({"Eligibility": "ineligible"})).success().await?;
         }
@@ -58,15 +47,9 @@ impl Nomad {
 
     /// Whether a drain of the node is going on, or an allocation there has yet to end.
     pub async fn is_occupied(&self, node: &str) -> Result<bool> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Allocation {
-            client_status: String,
-        }
-        // The list leaves out what the token may not read, and the drain does not.
-        let state: Value = self.get(["node", node]).read().await?;
+        // The list omits allocations that the token may not read, but a drain waits for those too.
+        let is_draining = self.node(node).await?.drain_strategy.is_some();
         let allocations: Vec<Allocation> = self.get(["node", node, "allocations"]).read().await?;
-        let is_live = |it: &Allocation| matches!(&*it.client_status, "pending" | "running");
-        Ok(state["DrainStrategy"].is_object() || allocations.iter().any(is_live))
+        Ok(is_draining || allocations.iter().any(Allocation::is_active))
     }
 }

@@ -9,13 +9,6 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
-use crate::clients::or_default;
-
-#[derive(Deserialize)]
-struct KeySet {
-    #[serde(deserialize_with = "or_default")]
-    keys: Vec<Jwk>,
-}
 
 #[derive(Deserialize)]
 #[serde(tag = "kty")]
@@ -31,8 +24,9 @@ impl Nomad {
     /// The public keys in PEM: the one in use, earlier ones, and any that is soon to be used.
     pub async fn signing_keys(&self) -> Result<BTreeSet<String>> {
         let request = self.http.get_outside_v1(&[".well-known", "jwks.json"]);
-        let KeySet { keys } = request.query(&[("region", &self.region)]).read().await?;
-        let keys = keys.iter().filter_map(|key| match key {
+        let keys: Option<Vec<Jwk>> =
+            request.query(&[("region", &self.region)]).read_at("/keys").await?;
+        let keys = keys.iter().flatten().filter_map(|key| match key {
             Jwk::Rsa { n, e } => Some(rsa_pem(n, e)),
             Jwk::Other => None,
         });

@@ -9,31 +9,11 @@ use nomadpaas_shared::wire::PageRequest;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::capacity::Resources;
+use super::capacity::Node;
 use super::{Allocation, JobStub, Nomad, Result};
 use crate::clients::call::Call;
 use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Node {
-    #[serde(rename = "ID")]
-    id: String,
-    name: String,
-    address: String,
-    datacenter: String,
-    #[serde(rename = "NodeClass")]
-    class: String,
-    #[serde(rename = "NodePool")]
-    pool: String,
-    status: String,
-    scheduling_eligibility: String,
-    drain: bool,
-    version: String,
-    #[serde(rename = "NodeResources", deserialize_with = "or_default")]
-    resources: Resources,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -63,17 +43,17 @@ impl Nomad {
     pub async fn list_nodes(&self, page: &PageRequest) -> Result<Page<NodeView>> {
         let request = self.get(["nodes"]).query(&[("resources", true)]);
         let view = |node: Node| NodeView {
+            eligible: node.is_eligible(),
             id: node.id,
             name: node.name,
             address: node.address,
             datacenter: node.datacenter,
-            node_class: node.class,
-            node_pool: node.pool,
+            node_class: node.node_class,
+            node_pool: node.node_pool,
             status: node.status,
-            eligible: node.scheduling_eligibility == "eligible",
             draining: node.drain,
             version: node.version,
-            resources: node.resources.compute(),
+            resources: node.node_resources.compute(),
         };
         self.page(request, page, view).await
     }
@@ -120,10 +100,8 @@ impl Nomad {
         let response = request.success().await?;
         let next = response.headers().get("x-nomad-nexttoken");
         let next = next.map(|token| String::from_utf8_lossy(token.as_bytes()).into_owned());
-        let (mut elements, mut items) = (JsonStream::new(&self.http, response), Vec::new());
-        while let Some(element) = elements.next().await? {
-            items.push(view(element));
-        }
+        let mut items = Vec::new();
+        JsonStream::new(&self.http, response).for_each(|item| items.push(view(item))).await?;
         Ok(Page { items, next })
     }
 }

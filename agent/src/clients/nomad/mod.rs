@@ -123,6 +123,12 @@ impl Nomad {
         self.request(Method::GET, path)
     }
 
+    /// The allocations of every namespace that match the filter expression, without task states.
+    fn filtered_allocations(&self, filter: &str) -> Call<'_> {
+        let query = [("namespace", "*"), ("task_states", "false"), ("filter", filter)];
+        self.get(["allocations"]).query(&query)
+    }
+
     /// Whether the token may do anything. Fails if the servers cannot be reached or do not know it.
     pub async fn has_management_token(&self) -> Result<bool> {
         // A Nomad client can describe a token from its cache, but only a server can list nodes.

@@ -47,8 +47,7 @@ impl Nomad {
 
     /// What the node is called in Consul.
     pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
-        let node: Value = self.get(["node", node]).read().await?;
-        Ok(node["Attributes"]["unique.consul.name"].as_str().map(str::to_owned))
+        Ok(self.node(node).await?.attributes.remove("unique.consul.name"))
     }
 
     pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The cluster's nodes, and the ports that allocations hold on them.
 
+use super::usage::RESOURCES;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use nomadpaas_shared::names::Namespace;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Nomad, Result};
+use super::{DeploymentStatus, Nomad, Result};
 use crate::clients::call::Call;
 use crate::clients::http::TIMEOUT;
 use crate::clients::json_stream::JsonStream;
@@ -49,31 +50,24 @@ pub struct NetworkAllocation {
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct DeploymentStatus {
-    healthy: Option<bool>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
 pub(super) struct Resources {
-    shared: Shared,
+    pub shared: Shared,
 }
 
+#[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Shared {
-    #[serde(deserialize_with = "or_default")]
+pub(super) struct Shared {
     networks: Vec<Network>,
-    #[serde(deserialize_with = "or_default")]
-    ports: Vec<HostPort>,
+    pub ports: Vec<HostPort>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Network {
+pub struct Network {
     mode: String,
     #[serde(deserialize_with = "or_default")]
-    reserved_ports: Vec<HostPort>,
+    pub reserved_ports: Vec<HostPort>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -85,12 +79,6 @@ pub struct HostPort {
     pub host_ip: String,
 }
 
-impl Resources {
-    pub(super) fn ports(&self) -> &[HostPort] {
-        &self.shared.ports
-    }
-}
-
 impl HostPort {
     pub fn socket(&self) -> Option<SocketAddr> {
         Some(SocketAddr::new(self.host_ip.parse().ok()?, self.value))
@@ -99,7 +87,7 @@ impl HostPort {
 
 impl NetworkAllocation {
     pub fn ports(&self) -> &[HostPort] {
-        self.allocated_resources.ports()
+        &self.allocated_resources.shared.ports
     }
 
     /// Whether its job asked for this very number.
@@ -139,13 +127,7 @@ impl Nomad {
 
     /// The unfinished allocations of every namespace whose jobs the token may read.
     pub async fn watch_allocations(&self, index: &mut u64) -> Result<Vec<NetworkAllocation>> {
-        let request = self.get(["allocations"]).query(&[
-            ("namespace", "*"),
-            ("resources", "true"),
-            ("task_states", "false"),
-            ("filter", UNFINISHED),
-        ]);
-        self.watch_list(request, index).await
+        self.watch_list(self.filtered_allocations(UNFINISHED).query(&RESOURCES), index).await
     }
 
     /// Fails unless the token may read allocations in every namespace. Nomad shortens the list of all

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::nodes::Network;
 use crate::clients::or_default;
 
 pub type Meta = BTreeMap<String, String>;
@@ -48,16 +49,57 @@ pub struct LiveJob {
     pub shape: Option<Hash>,
 }
 
+/// The version of a job that an allocation runs.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct JobSpec {
+    pub job_modify_index: u64,
+    #[serde(deserialize_with = "or_default")]
+    pub task_groups: Vec<Group>,
+}
+
+#[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Group {
+    pub name: String,
     pub count: u32,
-    #[serde(deserialize_with = "or_default")]
     pub services: Vec<GroupService>,
-    #[serde(deserialize_with = "or_default")]
-    pub networks: Vec<GroupNetwork>,
+    pub networks: Vec<Network>,
+    pub tasks: Vec<Task>,
     #[serde(deserialize_with = "or_default")]
     pub volumes: BTreeMap<String, GroupVolume>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Task {
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub config: TaskConfig,
+    #[serde(deserialize_with = "or_default")]
+    pub volume_mounts: Vec<VolumeMount>,
+}
+
+/// The rest of a driver's configuration is not kept, since it may hold a registry's password.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct TaskConfig {
+    pub image: Value,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupVolume {
+    pub source: String,
+    pub read_only: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VolumeMount {
+    pub volume: String,
+    pub read_only: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -65,25 +107,6 @@ pub struct Group {
 pub struct GroupService {
     #[serde(deserialize_with = "or_default")]
     tags: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct GroupNetwork {
-    #[serde(deserialize_with = "or_default")]
-    reserved_ports: Vec<StaticPort>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct StaticPort {
-    value: u16,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct GroupVolume {
-    source: String,
 }
 
 impl JobStub {
@@ -172,7 +195,7 @@ pub struct Allocation {
     pub task_states: BTreeMap<String, TaskState>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct DeploymentStatus {
     pub healthy: Option<bool>,
@@ -246,12 +269,11 @@ pub struct Evaluation {
 }
 
 /// Each map counts nodes by the reason that they were passed over.
+#[serde_with::apply(BTreeMap => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct PlacementFailure {
-    #[serde(deserialize_with = "or_default")]
     pub constraint_filtered: BTreeMap<String, u32>,
-    #[serde(deserialize_with = "or_default")]
     pub dimension_exhausted: BTreeMap<String, u32>,
     /// How many more allocations failed in the same way.
     pub coalesced_failures: u32,
@@ -274,18 +296,15 @@ pub struct Volume {
 }
 
 /// One level of a plan's difference: of the job, a group, a task, a block or a field.
+#[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(super) struct Diff {
     name: String,
     r#type: String,
-    #[serde(deserialize_with = "or_default")]
     fields: Vec<Diff>,
-    #[serde(deserialize_with = "or_default")]
     objects: Vec<Diff>,
-    #[serde(deserialize_with = "or_default")]
     task_groups: Vec<Diff>,
-    #[serde(deserialize_with = "or_default")]
     tasks: Vec<Diff>,
 }
 

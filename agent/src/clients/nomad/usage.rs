@@ -7,10 +7,13 @@ use serde::Deserialize;
 
 use super::capacity::{Node, Resources};
 use super::{Result, Scoped};
-use crate::clients::json_stream::JsonStream;
+
 use crate::clients::or_default;
 
-const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;
+/// Has a list of nodes or allocations include their resources.
+pub(super) const RESOURCES: [(&str, bool); 1] = [("resources", true)];
+
+pub(super) const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;
 
 /// A job's namespace and ID.
 pub type JobKey = (String, String);
@@ -32,8 +35,8 @@ pub struct Reservation {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Allocation {
-    namespace: String,
+pub(super) struct ActiveAllocation {
+    pub(super) namespace: String,
     #[serde(rename = "JobID")]
     job: String,
     #[serde(rename = "NodeID")]
@@ -42,12 +45,11 @@ pub(super) struct Allocation {
     pub(super) allocated_resources: Allocated,
 }
 
+#[serde_with::apply(BTreeMap => #[serde(deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(super) struct Allocated {
-    #[serde(deserialize_with = "or_default")]
     pub(super) tasks: BTreeMap<String, Resources>,
-    #[serde(deserialize_with = "or_default")]
     task_lifecycles: BTreeMap<String, Option<Lifecycle>>,
 }
 
@@ -88,24 +90,20 @@ impl Allocated {
 impl Scoped<'_> {
     /// The usage of each eligible node, by node ID. It counts the jobs of every namespace.
     pub async fn node_usage(self) -> Result<BTreeMap<String, NodeUsage>> {
-        let (nomad, http) = (self.nomad, &self.nomad.http);
-        let list = |what| nomad.get([what]).query(&[("resources", "true")]);
-        let mut usage = BTreeMap::new();
-        let mut nodes = JsonStream::new(http, list("nodes").success().await?);
-        while let Some(node) = nodes.next::<Node>().await? {
+        let (nomad, mut usage) = (self.nomad, BTreeMap::new());
+        let add_node = |node: Node| {
             if let Some(total) = node.allocatable() {
                 usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
             }
-        }
-        let query = [("namespace", "*"), ("task_states", "false"), ("filter", ACTIVE)];
-        let response = list("allocations").query(&query).success().await?;
-        let mut allocations = JsonStream::new(http, response);
-        while let Some(it) = allocations.next::<Allocation>().await? {
+        };
+        nomad.get(["nodes"]).query(&RESOURCES).for_each(add_node).await?;
+        let add_allocation = |it: ActiveAllocation| {
             if let Some(node) = usage.get_mut(&it.node) {
                 *node.reserved.entry((it.namespace, it.job)).or_default() +=
                     it.allocated_resources.total();
             }
-        }
+        };
+        nomad.filtered_allocations(ACTIVE).query(&RESOURCES).for_each(add_allocation).await?;
         Ok(usage)
     }
 }

@@ -1,6 +1,5 @@
 //! The versions of a job: which one an allocation runs, and making a new one.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use reqwest::Method;
@@ -8,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::nodes::Resources;
-use super::{Allocation, LiveJob, Result, Scoped};
+use super::{Allocation, JobSpec, LiveJob, Result, Scoped};
 use crate::clients::or_default;
 
 /// What a list of allocations leaves out: the version of the job, and the ports on the node.
@@ -16,49 +15,25 @@ use crate::clients::or_default;
 #[serde(default, rename_all = "PascalCase")]
 pub struct AllocationDetail {
     #[serde(deserialize_with = "or_default")]
-    job: Job,
+    job: JobSpec,
     #[serde(deserialize_with = "or_default")]
     allocated_resources: Resources,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Job {
-    #[serde(rename = "JobModifyIndex")]
-    index: u64,
-    #[serde(deserialize_with = "or_default")]
-    task_groups: Vec<Group>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Group {
-    #[serde(deserialize_with = "or_default")]
-    tasks: Vec<Task>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Task {
-    name: String,
-    #[serde(deserialize_with = "or_default")]
-    config: BTreeMap<String, serde_json::Value>,
 }
 
 impl AllocationDetail {
     /// The index at which its version of the job was registered.
     pub fn job_index(&self) -> u64 {
-        self.job.index
+        self.job.job_modify_index
     }
 
     pub fn image(&self, task: &str) -> Option<&str> {
         let mut tasks = self.job.task_groups.iter().flat_map(|group| &group.tasks);
-        tasks.find(|it| it.name == task)?.config.get("image")?.as_str()
+        tasks.find(|it| it.name == task)?.config.image.as_str()
     }
 
     /// Where the port with this label is reached on the allocation's node.
     pub fn address(&self, label: &str) -> Option<SocketAddr> {
-        self.allocated_resources.ports().iter().find(|it| it.label == label)?.socket()
+        self.allocated_resources.shared.ports.iter().find(|it| it.label == label)?.socket()
     }
 }
 

@@ -1,6 +1,5 @@
 //! Dynamic host volumes, and the allocations that write to them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -9,8 +8,9 @@ use nomadpaas_shared::translate::HostVolume;
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{OWN_PURGE_PRIORITY, Result, Scoped, Volume};
+use super::{Group, JobSpec, OWN_PURGE_PRIORITY, Result, Scoped, Volume};
 use crate::clients::call::optional;
 use crate::clients::or_default;
 use crate::model::error::Fault;
@@ -29,45 +29,7 @@ pub struct VolumeUser {
     client_status: String,
     modify_time: i64,
     #[serde(rename = "Job", deserialize_with = "or_default")]
-    spec: Spec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Spec {
-    #[serde(deserialize_with = "or_default")]
-    task_groups: Vec<Group>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Group {
-    name: String,
-    #[serde(deserialize_with = "or_default")]
-    volumes: BTreeMap<String, Request>,
-    #[serde(deserialize_with = "or_default")]
-    tasks: Vec<Task>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    source: String,
-    read_only: bool,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Task {
-    #[serde(deserialize_with = "or_default")]
-    volume_mounts: Vec<Mount>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Mount {
-    volume: String,
-    read_only: bool,
+    spec: JobSpec,
 }
 
 impl VolumeUser {
@@ -105,24 +67,14 @@ impl Scoped<'_> {
 
     /// Makes a volume of a folder that exists on the volume's node.
     pub async fn register_host_volume(self, volume: &HostVolume, path: &str) -> Result<Volume> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Existing<'a> {
-            #[serde(flatten)]
-            volume: &'a HostVolume,
-            host_path: &'a str,
-        }
-        self.put_host_volume("register", Existing { volume, host_path: path }).await
+        let mut volume = json!(volume);
+        volume["HostPath"] = path.into();
+        self.put_host_volume("register", volume).await
     }
 
     async fn put_host_volume(self, verb: &str, volume: impl Serialize) -> Result<Volume> {
-        #[derive(Serialize, Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Wrapped<V> {
-            volume: V,
-        }
-        let request = self.request(Method::PUT, ["volume", "host", verb]).json(&Wrapped { volume });
-        Ok(request.read::<Wrapped<_>>().await?.volume)
+        let request = self.request(Method::PUT, ["volume", "host", verb]);
+        request.json(&json!({"Volume": volume})).read_at("/Volume").await
     }
 
     /// Also deletes a volume whose node Nomad has purged.

@@ -6,13 +6,9 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Envelope, Mount, Result, Vault};
+use super::{Mount, Result, Vault};
+use crate::clients::call::optional;
 use crate::clients::or_default;
-
-#[derive(Serialize, Deserialize)]
-struct Policy {
-    policy: String,
-}
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,11 +19,11 @@ pub struct JwtConfig {
 }
 
 /// Writing a role leaves out what is not given, so this names all that decides who gets what.
+#[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JwtRole {
     pub role_type: String,
-    #[serde(deserialize_with = "or_default")]
     pub bound_audiences: Vec<String>,
     pub bound_subject: String,
     pub bound_claims_type: String,
@@ -35,7 +31,6 @@ pub struct JwtRole {
     pub bound_claims: BTreeMap<String, Value>,
     pub user_claim: String,
     pub groups_claim: String,
-    #[serde(deserialize_with = "or_default")]
     pub token_policies: Vec<String>,
     /// In seconds.
     pub token_period: u64,
@@ -43,7 +38,7 @@ pub struct JwtRole {
 
 impl Vault {
     pub async fn policy(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.read::<Policy>(&policy_path(name)).await?.map(|it| it.policy))
+        optional(self.request(Method::GET, &policy_path(name)).read_at("/data/policy").await)
     }
 
     pub async fn policy_names(&self) -> Result<Vec<String>> {
@@ -51,7 +46,7 @@ impl Vault {
     }
 
     pub async fn put_policy(&self, name: &str, policy: String) -> Result<()> {
-        self.write(&policy_path(name), &Policy { policy }).await
+        self.write(&policy_path(name), &json!({"policy": policy})).await
     }
 
     pub async fn delete_policy(&self, name: &str) -> Result<()> {
@@ -60,7 +55,7 @@ impl Vault {
 
     pub async fn auth_method(&self, mount: &str) -> Result<Option<Mount>> {
         let mut all: BTreeMap<String, Mount> =
-            self.data(self.request(Method::GET, "sys/auth")).await?;
+            self.request(Method::GET, "sys/auth").read_at("/data").await?;
         Ok(all.remove(&format!("{mount}/")))
     }
 
@@ -90,17 +85,13 @@ impl Vault {
 
     /// Deletes the entity that logins as `user` made, which makes its tokens useless.
     pub async fn delete_entity(&self, method: &Mount, user: &str) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Entity {
-            id: String,
-        }
         let alias = json!({"alias_name": user, "alias_mount_accessor": method.accessor});
         let request = self.request(Method::POST, "identity/lookup/entity").json(&alias);
         let response = request.success().await?;
         if response.status() == StatusCode::NO_CONTENT {
             return Ok(());
         }
-        let Envelope { data: Entity { id } } = self.0.read(response).await?;
+        let id: String = self.0.read_at(response, "/data/id").await?;
         self.delete(&format!("identity/entity/id/{id}")).await
     }
 }

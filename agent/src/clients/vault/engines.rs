@@ -42,7 +42,7 @@ pub struct Issued {
 impl Vault {
     /// The mounted secrets engines by path. Each path ends in a slash.
     pub async fn engines(&self) -> Result<BTreeMap<String, Mount>> {
-        self.data(self.request(Method::GET, "sys/mounts")).await
+        self.request(Method::GET, "sys/mounts").read_at("/data").await
     }
 
     pub async fn mount_engine(&self, path: &str, engine: &Mount) -> Result<()> {
@@ -77,6 +77,7 @@ impl Vault {
         ttl: Option<Duration>,
     ) -> Result<Issued> {
         let body = Request { common_name, seconds: ttl.map(|ttl| ttl.as_secs()) };
-        self.data(self.request(Method::POST, &format!("{mount}/issue/{role}")).json(&body)).await
+        let request = self.request(Method::POST, &format!("{mount}/issue/{role}"));
+        request.json(&body).read_at("/data").await
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Result, Vault};
 use crate::clients::call::{optional, unless_says};
@@ -30,10 +30,6 @@ struct Metadata {
 
 impl Vault {
     pub async fn entry(&self, path: &str) -> Result<Option<Entry>> {
-        #[derive(Deserialize)]
-        struct Content {
-            data: BTreeMap<String, Value>,
-        }
         let Some(found) = self.read(&metadata(path)).await? else { return Ok(None) };
         let Metadata { current_version: version, custom_metadata: labels } = found;
         let request = self.request(Method::GET, path).query(&[("version", version)]);
@@ -41,20 +37,16 @@ impl Vault {
             Value::String(text) => text,
             other => other.to_string(),
         };
-        let items = optional(self.data::<Content>(request).await)?
-            .map(|it| it.data.into_iter().map(|(key, value)| (key, text(value))).collect());
+        let items: Option<Map<_, _>> = optional(request.read_at("/data/data").await)?;
+        let items = items.map(|it| it.into_iter().map(|(key, value)| (key, text(value))).collect());
         Ok(Some(Entry { version, labels, items }))
     }
 
     /// Adds a version if the entry is still at `version`, and returns the new one.
     pub async fn swap_entry(&self, path: &str, version: u64, items: &Texts) -> Result<Option<u64>> {
-        #[derive(Deserialize)]
-        struct Written {
-            version: u64,
-        }
         let body = json!({"options": {"cas": version}, "data": items});
-        let written = self.data::<Written>(self.request(Method::POST, path).json(&body)).await;
-        Ok(unless_says("check-and-set parameter did not match", written)?.map(|it| it.version))
+        let written = self.request(Method::POST, path).json(&body).read_at("/data/version").await;
+        unless_says("check-and-set parameter did not match", written)
     }
 
     pub async fn label_entry(&self, path: &str, labels: Texts) -> Result<()> {

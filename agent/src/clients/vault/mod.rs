@@ -9,8 +9,8 @@ pub use access::{JwtConfig, JwtRole};
 pub use engines::Mount;
 use nomadpaas_daemon::Sources;
 use reqwest::Method;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::Result;
 use super::call::{Call, optional};
@@ -31,11 +31,6 @@ const ENV_VARS: EnvVars = EnvVars {
 
 pub struct Vault(Http);
 
-#[derive(Deserialize)]
-struct Envelope<T> {
-    data: T,
-}
-
 impl Vault {
     pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
         Http::find(&ENV_VARS, file, sources).map(Self)
@@ -55,23 +50,14 @@ impl Vault {
         self.0.request(method, path.split('/').filter(|part| !part.is_empty()))
     }
 
-    async fn data<T: DeserializeOwned>(&self, request: Call<'_>) -> Result<T> {
-        Ok(request.read::<Envelope<T>>().await?.data)
-    }
-
     async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        optional(self.data(self.request(Method::GET, path)).await)
+        optional(self.request(Method::GET, path).read_at("/data").await)
     }
 
     /// The names in a folder. Those of folders end in a slash.
     async fn list(&self, path: &str) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Listing {
-            #[serde(default, deserialize_with = "super::or_default")]
-            keys: Vec<String>,
-        }
-        let request = self.request(Method::GET, path).query(&[("list", true)]);
-        Ok(optional(self.data::<Listing>(request).await)?.map(|it| it.keys).unwrap_or_default())
+        let keys = self.request(Method::GET, path).query(&[("list", true)]).read_at("/data/keys");
+        Ok(optional(keys.await)?.flatten().unwrap_or_default())
     }
 
     async fn write(&self, path: &str, body: &impl Serialize) -> Result<()> {

@@ -5,33 +5,10 @@ use std::time::Duration;
 
 use reqwest::Method;
 use secrecy::SecretString;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{Result, Vault};
 use crate::clients::call::unless_says;
-use crate::clients::or_default;
-
-/// The answer to looking a token up.
-#[derive(Deserialize)]
-struct Token {
-    #[serde(default, deserialize_with = "or_default")]
-    policies: BTreeSet<String>,
-    #[serde(default)]
-    renewable: bool,
-}
-
-/// The answer to creating or renewing a token.
-#[derive(Deserialize)]
-struct Granted {
-    auth: Auth,
-}
-
-#[derive(Deserialize)]
-struct Auth {
-    client_token: String,
-    lease_duration: u64,
-}
 
 impl Vault {
     /// A token with no parent that lives for as long as it is renewed within each `period`.
@@ -39,7 +16,7 @@ impl Vault {
         let period = format!("{}s", period.as_secs());
         let body = json!({"display_name": policy, "policies": [policy], "period": period});
         let request = self.request(Method::POST, "auth/token/create-orphan").json(&body);
-        Ok(request.read::<Granted>().await?.auth.client_token.into())
+        request.read_at::<String>("/auth/client_token").await.map(Into::into)
     }
 
     /// Whether `token` still works.
@@ -52,28 +29,28 @@ impl Vault {
     pub async fn policies_of(&self, token: &str) -> Result<BTreeSet<String>> {
         let request =
             self.request(Method::POST, "auth/token/lookup").json(&json!({"token": token}));
-        match self.data::<Token>(request).await {
+        match request.read_at("/data/policies").await {
             Err(error) if error.says("bad token") || error.says("invalid token") => {
                 Ok(BTreeSet::new())
             }
-            answer => answer.map(|token| token.policies),
+            answer => answer,
         }
     }
 
     /// Renews the token, and returns how long it now lasts. `None` if it cannot be renewed.
     pub async fn renew_token(&self) -> Result<Option<Duration>> {
-        let token: Token = self.data(self.request(Method::GET, "auth/token/lookup-self")).await?;
-        if !token.renewable {
+        let token = self.request(Method::GET, "auth/token/lookup-self");
+        if token.read_at::<Option<bool>>("/data/renewable").await? != Some(true) {
             return Ok(None);
         }
-        let Granted { auth } = self.request(Method::POST, "auth/token/renew-self").read().await?;
-        Ok(Some(Duration::from_secs(auth.lease_duration)))
+        let renewal = self.request(Method::POST, "auth/token/renew-self");
+        Ok(Some(Duration::from_secs(renewal.read_at("/auth/lease_duration").await?)))
     }
 
     /// What the token may do at `path`. `root` stands for everything.
     pub async fn capabilities(&self, path: &str) -> Result<BTreeSet<String>> {
         let body = BTreeMap::from([("paths", [path])]);
         let request = self.request(Method::POST, "sys/capabilities-self").json(&body);
-        Ok(self.data::<BTreeMap<String, _>>(request).await?.remove(path).unwrap_or_default())
+        Ok(request.read_at::<BTreeMap<String, _>>("/data").await?.remove(path).unwrap_or_default())
     }
 }

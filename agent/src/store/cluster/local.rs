@@ -95,7 +95,7 @@ pub async fn update<T>(
                 let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
                 return Err(ReconcileError::Terminal(why));
             }
-            if !store.consul.swap(&path, index, value).await? {
+            if !store.consul.swap(&path, index, value, 0).await? {
                 continue;
             }
         }

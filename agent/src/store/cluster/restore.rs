@@ -120,9 +120,7 @@ impl<'a> Detector<'a> {
             Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.store).await? => {
                 false
             }
-            Some(value) => {
-                self.store.consul.swap_flagged(path, index, value.into(), newest.serial).await?
-            }
+            Some(value) => self.store.consul.swap(path, index, value.into(), newest.serial).await?,
             None => self.revived.insert((path.to_owned(), index)),
         };
         if is_news {
