@@ -66,16 +66,10 @@ pub enum Fault {
 }
 
 impl ApiError {
-    /// The server's own words, where it understood the request and said no.
-    pub fn reason(&self) -> Option<&str> {
-        match &self.fault {
-            Fault::Denied { reason, .. } | Fault::Refused { reason, .. } => Some(reason),
-            Fault::Unreachable(_) | Fault::Unreadable(_) => None,
-        }
-    }
-
+    /// Whether the server refused or denied the request, with `words` in its reason.
     pub fn says(&self, words: &str) -> bool {
-        self.reason().is_some_and(|reason| reason.contains(words))
+        matches!(&self.fault, Fault::Denied { reason, .. } | Fault::Refused { reason, .. }
+            if reason.contains(words))
     }
 }
 

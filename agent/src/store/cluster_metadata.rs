@@ -9,21 +9,19 @@
 //!
 //! The agent sends each back whenever it connects.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nomadpaas_shared::model::Blob;
 
 use crate::store::data_dir;
 
-fn file(data_dir: &Path) -> PathBuf {
-    data_dir.join("charter.json")
-}
+const FILE: &str = "charter.json";
 
 pub fn read(data_dir: &Path) -> Option<Blob> {
-    let read = data_dir::read(&file(data_dir));
+    let read = data_dir::read(&data_dir.join(FILE));
     read.inspect_err(|error| tracing::warn!("{error:#}")).ok()?.map(Blob)
 }
 
 pub async fn write(data_dir: &Path, cluster_metadata: Blob) -> anyhow::Result<()> {
-    data_dir::write_async(&file(data_dir), cluster_metadata.0).await
+    data_dir::write_async(&data_dir.join(FILE), cluster_metadata.0).await
 }

@@ -4,8 +4,6 @@
 //! marker, an agent that has seen both puts it back. If both do, either the cluster was rebuilt or
 //! the agent is in the wrong place, and only an operator can say which.
 
-use std::path::PathBuf;
-
 use anyhow::{bail, ensure};
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, Namespace};
@@ -66,7 +64,9 @@ fn decide(nomad: Marker, consul: Marker, has_seen: bool, is_first: bool) -> Deci
 /// An agent that `may_write` writes missing markers.
 pub async fn check(store: &Store, may_write: bool) -> Result<bool> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
-    let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file(store).exists());
+    // The file exists once this agent has found both markers.
+    let seen_file = store.data_dir.join("binding.json");
+    let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file.exists());
     let is_first = !store.identity.enrolment.credentials.is_bound;
     let problem = match decide(nomad, consul, has_seen, is_first) {
         Decision::Bind if !may_write => {
@@ -88,7 +88,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool> {
     };
     if problem.is_none()
         && !has_seen
-        && let Err(error) = data_dir::write_async(&seen_file(store), b"{}".into()).await
+        && let Err(error) = data_dir::write_async(&seen_file, b"{}".into()).await
     {
         tracing::debug!("cannot remember the binding: {error:#}");
     }
@@ -140,21 +140,12 @@ async fn write_markers(store: &Store) -> Result<(), ApiError> {
 
 async fn in_nomad(store: &Store) -> Result<Marker, ApiError> {
     let namespace = store.nomad.namespace(Namespace::of_platform().as_str()).await?;
-    let meta = namespace.map(|it| it.meta).unwrap_or_default();
-    Ok(match meta.get(ID_KEY) {
-        Some(theirs) if *theirs == id(store) => Marker::Ours,
-        Some(theirs) => {
-            Marker::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
-        }
-        None if store
-            .nomad
-            .namespaces()
-            .await?
-            .iter()
-            .any(|it| is_tenant_namespace(&it.name, &it.meta)) =>
-        {
-            Marker::Legacy
-        }
+    let mut meta = namespace.map(|it| it.meta).unwrap_or_default();
+    let is_a_tenants = |it: &nomad::Namespace| is_tenant_namespace(&it.name, &it.meta);
+    Ok(match meta.remove(ID_KEY) {
+        Some(theirs) if theirs == id(store) => Marker::Ours,
+        Some(theirs) => Marker::Foreign(meta.remove(NAME_KEY).unwrap_or_default(), theirs),
+        None if store.nomad.namespaces().await?.iter().any(is_a_tenants) => Marker::Legacy,
         None => Marker::Missing,
     })
 }
@@ -170,11 +161,6 @@ async fn in_consul(store: &Store) -> Result<Marker, ApiError> {
         None if store.consul.get(&super::key(store, "writer")).await?.is_some() => Marker::Legacy,
         None => Marker::Missing,
     })
-}
-
-/// A file that exists once this agent has found both markers.
-fn seen_file(store: &Store) -> PathBuf {
-    store.data_dir.join("binding.json")
 }
 
 #[cfg(test)]

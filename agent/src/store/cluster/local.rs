@@ -1,7 +1,6 @@
 //! The cluster's [`LocalDecisions`], in Consul. They are encrypted with the data key, so access to
 //! Consul is not enough to read or forge them.
 
-use crate::model::error::Result;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
@@ -13,7 +12,8 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Cursor;
-use crate::model::error::ReconcileError;
+use crate::model::error::ReconcileError::{Conflict, Retry, Terminal};
+use crate::model::error::Result;
 use crate::model::local::LocalDecisions;
 use crate::store::Store;
 
@@ -68,7 +68,7 @@ pub async fn refresh(store: &Store, app: &AppId) -> Result<()> {
 pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<()> {
     refresh(store, app).await?;
     let intents = store.ledger.intents.load();
-    intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(ReconcileError::Conflict))
+    intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(Conflict))
 }
 
 /// Changes the decisions in Consul, and then in the ledger. If Consul has lost what this node
@@ -93,7 +93,7 @@ pub async fn update<T>(
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
             if size > limit {
                 let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
-                return Err(ReconcileError::Terminal(why));
+                return Err(Terminal(why));
             }
             if !store.consul.swap(&path, index, value, 0).await? {
                 continue;
@@ -102,7 +102,7 @@ pub async fn update<T>(
         store_in_ledger(store, decisions).await;
         return Ok(result);
     }
-    Err(ReconcileError::Retry(format!("others keep changing {path} in Consul; try again").into()))
+    Err(Retry(format!("others keep changing {path} in Consul; try again").into()))
 }
 
 async fn store_in_ledger(store: &Store, decisions: LocalDecisions) {
@@ -126,19 +126,16 @@ fn path(store: &Store, app: Option<&AppId>) -> String {
 /// Decrypts a value. A damaged one gives `None`, and may be replaced. One from a newer release or
 /// under a newer data key is an error, and must not be overwritten.
 fn open(key: &EncryptionKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
-    match Encrypted::decode(&value.0) {
-        Ok(Encrypted(encrypted)) if key.is_behind(&encrypted) => Err(ReconcileError::Retry(
-            format!(
-                "cannot read {path} in Consul until the hub has sent this agent the new data key"
-            )
-            .into(),
-        )),
-        Ok(Encrypted(encrypted)) => Ok(key.decrypt(path, &encrypted)),
-        Err(DecodeError::Damaged(_)) => Ok(None),
-        Err(newer) => {
-            Err(ReconcileError::Terminal(format!("cannot read {path} in Consul: {newer}")))
-        }
+    let encrypted = match Encrypted::decode(&value.0) {
+        Ok(Encrypted(encrypted)) => encrypted,
+        Err(DecodeError::Damaged(_)) => return Ok(None),
+        Err(newer) => return Err(Terminal(format!("cannot read {path} in Consul: {newer}"))),
+    };
+    if key.is_behind(&encrypted) {
+        let until = "until the hub has sent this agent the new data key";
+        return Err(Retry(format!("cannot read {path} in Consul {until}").into()));
     }
+    Ok(key.decrypt(path, &encrypted))
 }
 
 #[cfg(test)]

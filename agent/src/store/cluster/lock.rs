@@ -81,7 +81,7 @@ impl<'a> Lock<'a> {
     pub fn new(store: &'a Store) -> Self {
         let me = Holder {
             node: store.identity.enrolment.node.clone(),
-            key: store.identity.pin(),
+            key: store.identity.enrolment.id,
             instance: Some(store.identity.instance),
             is_cut_off: false,
         };
@@ -145,10 +145,8 @@ impl<'a> Lock<'a> {
                 () = self.stays_connected() => self.evict(&holder, &session).await.map(|()| None)?,
             };
         }
-        if let Some(pair) = pair
-            && let Some(session) = pair.session
-        {
-            let is_mine = Holder::decode(&pair.value.0).is_ok_and(|holder| self.is_me(&holder));
+        let is_mine = pair.as_ref().and_then(Holder::of).is_some_and(|holder| self.is_me(&holder));
+        if let Some(session) = pair.and_then(|pair| pair.session) {
             return Ok((is_mine && consul.renew_session(&session).await?).then_some(session));
         }
         *cursor = Cursor::default();

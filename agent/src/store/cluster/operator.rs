@@ -129,9 +129,8 @@ impl<'a> Operator<'a> {
             Ok(())
         })
         .await?;
-        Ok(self
-            .record_event(EventKind::AppOverride, Some(&id), &format!("is overridden with {what}"))
-            .await)
+        let outcome = format!("is overridden with {what}");
+        Ok(self.record_event(EventKind::AppOverride, Some(&id), &outcome).await)
     }
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
@@ -189,7 +188,6 @@ impl<'a> Operator<'a> {
 
     async fn record_event(&self, kind: EventKind, app: Option<&AppId>, outcome: &str) -> String {
         let message = format!("{} {outcome} {}", subject(app), self.note);
-
         self.store.journal.record(kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
         message
     }

@@ -130,8 +130,7 @@ pub async fn save_in_nomad(store: &Store, path: &str, replica: &Replica) -> Resu
 /// Drops Nomad's replica of a record that was deleted long ago.
 pub async fn expire(store: &Store, path: &str) -> Result<(), ApiError> {
     let namespace = Namespace::of_platform();
-    store.nomad.within(namespace.as_str()).erase_variable(&variable_path(store, path)).await?;
-    Ok(())
+    store.nomad.within(namespace.as_str()).erase_variable(&variable_path(store, path)).await
 }
 
 /// Reads Nomad's replica, and its variable's modify index.
@@ -142,9 +141,8 @@ async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64)> {
     };
     let text = variable.items.get(ITEM).map_or("", String::as_str);
     let replica = Replica::decode(text.as_bytes()).map_err(|error| {
-        ReconcileError::Terminal(format!(
-            "cannot read the Nomad variable {path} in {namespace}: {error}"
-        ))
+        let reason = format!("cannot read the Nomad variable {path} in {namespace}: {error}");
+        ReconcileError::Terminal(reason)
     })?;
     Ok((replica, variable.modify_index))
 }
@@ -194,20 +192,20 @@ impl Replicas {
 
     /// Stores `replica`, unless this node has a newer one.
     pub fn keep(&self, path: &str, replica: &Replica) {
-        self.edit(|all| {
-            let is_news = all.get(path).map_or(*replica != Replica::default(), |known| {
-                known != replica && !known.is_newer_than(replica)
-            });
-            if is_news {
-                all.insert(path.to_owned(), replica.clone());
-            }
-            is_news
+        let mut contents = self.lock();
+        let is_newer = contents.all.get(path).map_or(*replica != Replica::default(), |known| {
+            known != replica && !known.is_newer_than(replica)
         });
+        if is_newer {
+            contents.all.insert(path.to_owned(), replica.clone());
+            contents.is_unsaved = true;
+        }
     }
 
     /// Drops the replica of a record that was deleted long ago.
     pub fn expire(&self, path: &str) {
-        self.edit(|all| all.remove(path).is_some());
+        let contents = &mut *self.lock();
+        contents.is_unsaved |= contents.all.remove(path).is_some();
     }
 
     /// The pause between two scans or saves of all records. Like their cost, it grows with each.
@@ -225,12 +223,6 @@ impl Replicas {
         };
         let saved = data_dir::write_async(&self.file, bytes).await;
         saved.inspect_err(|_| self.lock().is_unsaved = true)
-    }
-
-    /// `change` returns whether it changed anything.
-    fn edit(&self, change: impl FnOnce(&mut BTreeMap<String, Replica>) -> bool) {
-        let contents = &mut *self.lock();
-        contents.is_unsaved |= change(&mut contents.all);
     }
 
     fn lock(&self) -> MutexGuard<'_, Contents> {

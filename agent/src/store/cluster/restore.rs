@@ -27,9 +27,10 @@ const SIGNAL: &str = "records/restored";
 const SAVE_PERIOD: Duration = Duration::from_millis(500);
 
 pub async fn follow(store: &Store) -> Infallible {
+    let detector = Detector { store, cursor: Cursor::default(), signal: None, revived: [].into() };
     tokio::select! {
         biased;
-        never = watchdog::watch(PART, Detector::new(store).run()) => never,
+        never = watchdog::watch(PART, detector.run()) => never,
         never = save(store) => never,
     }
 }
@@ -54,11 +55,7 @@ struct Detector<'a> {
     revived: BTreeSet<(String, u64)>,
 }
 
-impl<'a> Detector<'a> {
-    fn new(store: &'a Store) -> Self {
-        Self { store, cursor: Cursor::default(), signal: None, revived: BTreeSet::new() }
-    }
-
+impl Detector<'_> {
     async fn run(mut self) -> Infallible {
         let mut backoff = Backoff::local();
         loop {

@@ -88,18 +88,15 @@ impl<'a> Revisions<'a> {
 
     /// The newest that is older than `content`, if Consul has it with the hub's signature.
     pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>> {
-        if let Some(version) = self.versions.iter().find(|version| version.content < content) {
-            let pair = self.store.consul.get(&self.path(*version)).await?;
-            let intent = pair
-                .and_then(|pair| Envelope::decode(&pair.value.0).ok())
-                .and_then(|envelope| self.store.ledger.verify(envelope).ok());
-            if let Some(Body::App(app)) = intent.as_ref().map(|intent| &intent.body)
-                && app.id == *self.app
-            {
-                return Ok(Some(app.clone()));
-            }
-        }
-        Ok(None)
+        let older = self.versions.iter().find(|version| version.content < content);
+        let Some(version) = older else { return Ok(None) };
+        let pair = self.store.consul.get(&self.path(*version)).await?;
+        let envelope = pair.and_then(|pair| Envelope::decode(&pair.value.0).ok());
+        let intent = envelope.and_then(|envelope| self.store.ledger.verify(envelope).ok());
+        Ok(match intent.as_ref().map(|intent| &intent.body) {
+            Some(Body::App(app)) if app.id == *self.app => Some(app.clone()),
+            _ => None,
+        })
     }
 
     async fn save(&self, records: &Records<'_>) -> Result<()> {

@@ -2,14 +2,14 @@
 //! encrypted, under a key that does not name it.
 //!
 //! A node that was offline needs no more, since a tenant's removal also removes every older object
-//! of that tenant.
+//! of that tenant. Tombstones use the first data key, so that a node that has missed a rotation can
+//! still read them. The encryption hides only a name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
-use nomadpaas_shared::model::signed::{Envelope, Verified};
+use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::TenantName;
 
@@ -21,15 +21,9 @@ use crate::store::ledger::CatchUp;
 
 const FOLDER: &str = "intents/gone/";
 
-/// Tombstones use the first data key, so that a node that has missed a rotation still learns of a
-/// deletion. The encryption hides only a name.
-fn data_key(store: &Store) -> &EncryptionKey {
-    store.first_data_key()
-}
-
 /// The hash is keyed, so a name cannot be found by guessing.
 fn folder(store: &Store, tenant: &TenantName) -> String {
-    super::key(store, format_args!("{FOLDER}{}/", Hash::of(&(data_key(store), tenant))))
+    super::key(store, format_args!("{FOLDER}{}/", Hash::of(&(store.first_data_key(), tenant))))
 }
 
 pub(super) fn is_tombstone(intent: &Verified) -> bool {
@@ -44,7 +38,7 @@ pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'
 
 pub(super) async fn publish(store: &Store, removal: &Verified) -> Result<(), ApiError> {
     let folder = folder(store, removal.key().tenant());
-    let encrypted = || data_key(store).encrypt(FOLDER, removal.envelope()).0;
+    let encrypted = || store.first_data_key().encrypt(FOLDER, removal.envelope()).0;
     mirror::put_version(store, &folder, removal.version, encrypted).await?.delete(store).await
 }
 
@@ -68,8 +62,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
             continue;
         }
         let pair = catch_up.check(store.consul.get(path).await).await?;
-        let envelope =
-            pair.and_then(|pair| data_key(store).decrypt::<Envelope>(FOLDER, &pair.value));
+        let envelope = pair.and_then(|pair| store.first_data_key().decrypt(FOLDER, &pair.value));
         match envelope.and_then(|it| store.ledger.verify(it).ok()) {
             Some(removal) => catch_up.push(removal.into()).await?,
             None => is_complete = false,

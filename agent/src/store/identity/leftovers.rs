@@ -10,7 +10,7 @@ use anyhow::Context;
 
 use super::machine::Machine;
 use super::{ENROLMENT_FILE, KEYRING_FILE, Key, Keyring};
-use crate::store::data_dir;
+use crate::store::{data_dir, journal};
 
 /// What to delete is listed by name, since the directory may also hold the operator's own files.
 const FOLDERS: [&str; 2] = ["ledger", "certificates"];
@@ -24,7 +24,9 @@ pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
     match Keyring::open(path.clone())? {
         Some(left) if left.is_fresh() && !has_run => return Ok(left),
         // Delete only another machine's journal. This one's may have events that the hub lacks.
-        Some(left) if left.machine().is_some_and(|it| it != Machine::this()) => clear_journal(dir)?,
+        Some(left) if left.machine().is_some_and(|it| it != Machine::this()) => {
+            data_dir::remove(&dir.join(journal::FILE))?
+        }
         _ => {}
     }
     clear(dir)?;
@@ -34,7 +36,7 @@ pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
 /// Deletes the earlier agent's identity and data, and starts a keyring with `key`.
 pub fn replace(dir: &Path, key: Key) -> anyhow::Result<Keyring> {
     data_dir::remove(&dir.join(ENROLMENT_FILE))?;
-    clear_journal(dir)?;
+    data_dir::remove(&dir.join(journal::FILE))?;
     clear(dir)?;
     Keyring::with_key(dir.join(KEYRING_FILE), key)
 }
@@ -47,10 +49,6 @@ fn clear(dir: &Path) -> anyhow::Result<()> {
         }
     }
     FILES.iter().try_for_each(|file| data_dir::remove(&dir.join(file)))
-}
-
-fn clear_journal(dir: &Path) -> anyhow::Result<()> {
-    data_dir::remove(&dir.join("journal.jsonl"))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ mod machine;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 pub use keyring::{Key, Keyring};
 pub use machine::Machine;
 use nomadpaas_daemon::snapshot::Snapshot;
@@ -46,7 +46,7 @@ pub struct Enrolment {
     pub hubs: Vec<String>,
     /// The keys from the time of joining. The [`Identity`] has those in use now.
     pub credentials: Credentials,
-    /// The agent's id: the hash of the key that it first joined with.
+    /// The agent's id: the hash of the key that it first joined with. A new key does not change it.
     pub id: Pin,
     /// The hash of the secret that it joined with.
     token: Hash,
@@ -88,12 +88,12 @@ impl Identity {
     pub fn read(data_dir: &Path) -> anyhow::Result<Option<Self>> {
         let Some(enrolment) = Enrolment::read(data_dir)? else { return Ok(None) };
         let path = data_dir.join(KEYRING_FILE);
-        let Some(keyring) = Keyring::open(path.clone())? else {
-            bail!(
+        let keyring = Keyring::open(path.clone())?.with_context(|| {
+            format!(
                 "{} is missing: delete {ENROLMENT_FILE} beside it and join again",
                 path.display()
-            );
-        };
+            )
+        })?;
         Ok(Some(Self::new(keyring, enrolment)))
     }
 
@@ -162,10 +162,5 @@ impl Identity {
         let enrolment =
             Enrolment { cluster, node, hubs: Vec::new(), credentials, id, token: Hash::of(&()) };
         data_dir::write(&dir.join(ENROLMENT_FILE), &enrolment.encode())
-    }
-
-    /// The agent's id, which stays the same when its key is replaced.
-    pub fn pin(&self) -> Pin {
-        self.enrolment.id
     }
 }

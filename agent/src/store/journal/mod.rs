@@ -23,7 +23,7 @@ use crate::model::metrics;
 use crate::store::data_dir;
 use crate::store::status::StatusReporter;
 
-const FILE: &str = "journal.jsonl";
+pub(super) const FILE: &str = "journal.jsonl";
 
 /// How many entries are kept: weeks of a troubled cluster, in about a megabyte.
 const CAPACITY: usize = 1000;
