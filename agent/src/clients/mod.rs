@@ -35,10 +35,3 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
 }
-
-/// A token's secret, as both Nomad and Consul give it.
-#[derive(Deserialize)]
-struct TokenSecret {
-    #[serde(rename = "SecretID")]
-    id: String,
-}

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Consul, Result};
 use crate::clients::call::{optional, unless_says};
-use crate::clients::{TokenSecret, or_default};
+use crate::clients::or_default;
+
+/// Older releases of Consul answer 403 with this for some missing objects. Newer ones answer 404.
+const ACL_NOT_FOUND: &str = "ACL not found";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -105,10 +108,10 @@ impl Consul {
         Ok(unless_says("ACL support disabled", token)?.is_some())
     }
 
-    /// Older releases answer 403 for some of what is missing, and newer ones 404.
+    /// Reads an ACL object, if it exists.
     pub(super) async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
         let found = optional(self.0.get(path.iter().copied()).read().await);
-        unless_says("ACL not found", found).map(Option::flatten)
+        unless_says(ACL_NOT_FOUND, found).map(Option::flatten)
     }
 
     /// Creates the thing, or with an ID replaces it.
@@ -179,7 +182,8 @@ impl Consul {
     }
 
     pub async fn token_secret(&self, accessor: &str) -> Result<Option<String>> {
-        Ok(self.find::<TokenSecret>(&["acl", "token", accessor]).await?.map(|secret| secret.id))
+        let secret = optional(self.0.get(["acl", "token", accessor]).read_at("/SecretID").await);
+        unless_says(ACL_NOT_FOUND, secret).map(Option::flatten)
     }
 
     /// The accessors of the tokens that were given the role, even if it has been deleted since.

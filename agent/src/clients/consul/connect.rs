@@ -3,7 +3,7 @@
 use reqwest::Method;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Consul, Cursor, Result};
 use crate::clients::or_default;
@@ -152,17 +152,11 @@ impl Consul {
 
     /// Creates the intention, or with an ID replaces it.
     pub async fn save_intention(&self, intention: &Intention) -> Result<()> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Body<'a> {
-            source_type: &'static str,
-            #[serde(flatten)]
-            intention: &'a Intention,
-        }
-        let id = intention.id.as_deref();
+        let (id, mut body) = (intention.id.as_deref(), json!(intention));
+        body["SourceType"] = "consul".into();
         let method = if id.is_some() { Method::PUT } else { Method::POST };
         let request = self.0.request(method, ["connect", "intentions"].into_iter().chain(id));
-        request.json(&Body { source_type: "consul", intention }).done().await
+        request.json(&body).done().await
     }
 
     pub async fn delete_intention(&self, id: &str) -> Result<()> {

@@ -103,11 +103,8 @@ impl Consul {
     }
 
     pub async fn acquire(&self, key: &str, session: &str, value: Vec<u8>) -> Result<bool> {
-        self.kv(Method::PUT, key)
-            .query(&[("acquire", session)])
-            .with(|it| it.body(value))
-            .read()
-            .await
+        let request = self.kv(Method::PUT, key).query(&[("acquire", session)]);
+        request.with(|it| it.body(value)).read().await
     }
 
     pub async fn release(&self, key: &str, session: &str) -> Result<()> {
@@ -129,8 +126,8 @@ impl Consul {
 
     /// False if the session has ended.
     pub async fn renew_session(&self, id: &str) -> Result<bool> {
-        Ok(optional(self.0.request(Method::PUT, ["session", "renew", id]).success().await)?
-            .is_some())
+        let renewed = self.0.request(Method::PUT, ["session", "renew", id]).done().await;
+        Ok(optional(renewed)?.is_some())
     }
 
     pub async fn destroy_session(&self, id: &str) -> Result<()> {

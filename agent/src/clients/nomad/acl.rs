@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Nomad, Result, Scoped};
 use crate::clients::call::{optional, unless_says};
-use crate::clients::{TokenSecret, or_default};
+use crate::clients::or_default;
 use crate::model::error::{ApiError, Fault};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct AgentPolicy {
 }
 
 /// A token without its secret.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct AgentToken {
     /// `None` until Nomad has it.
@@ -36,15 +36,7 @@ pub struct AgentToken {
 
 impl AgentToken {
     pub fn management(name: &str) -> Self {
-        let (name, r#type) = (name.to_owned(), "management".to_owned());
-        Self {
-            accessor_id: None,
-            name,
-            r#type,
-            policies: Vec::new(),
-            global: true,
-            create_index: 0,
-        }
+        Self { name: name.into(), r#type: "management".into(), global: true, ..Self::default() }
     }
 
     pub fn is_management(&self) -> bool {
@@ -83,13 +75,13 @@ impl Nomad {
     }
 
     pub async fn token_secret(&self, accessor: &str) -> Result<String> {
-        Ok(self.get(["acl", "token", accessor]).read::<TokenSecret>().await?.id)
+        self.get(["acl", "token", accessor]).read_at("/SecretID").await
     }
 
     /// Creates the token, or with an accessor updates it, and returns its secret.
     pub async fn save_agent_token(&self, token: &AgentToken) -> Result<String> {
         let path = ["acl", "token"].into_iter().chain(token.accessor_id.as_deref());
-        Ok(self.request(Method::POST, path).json(token).read::<TokenSecret>().await?.id)
+        self.request(Method::POST, path).json(token).read_at("/SecretID").await
     }
 }
 

@@ -19,8 +19,7 @@ impl Nomad {
         // To Nomad, 0 is no deadline at all.
         let nanoseconds = i64::try_from(deadline.as_nanos()).map_or(0, |it| it.max(1));
         let request = self.request(Method::POST, ["node", node, "drain"]);
-        let request = request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}}));
-        request.done().await
+        request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}})).done().await
     }
 
     /// The id of each node that is up, and whether Nomad may place work on it.

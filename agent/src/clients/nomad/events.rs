@@ -74,19 +74,13 @@ impl Nomad {
     }
 
     async fn subscribe(&self, index: u64) -> Result<Lines> {
-        let topics =
-            ["Job", "Allocation", "Deployment", "Evaluation"].map(|topic| ("topic", topic));
+        let topics = ["Job", "Allocation", "Deployment", "Evaluation"].map(|it| ("topic", it));
         let request = self.http.without_timeout(Method::GET, ["event", "stream"]).query(&topics);
-        let request = request
-            .query(&[("namespace", "*")])
-            .query(&[("index", index)])
-            .query(&[("region", &self.region)]);
+        let request = request.query(&[("namespace", "*")]).query(&[("index", index)]);
         let open = async {
-            let bytes = request.success().await?.bytes_stream().map_err(io::Error::other);
-            let lines = FramedRead::new(
-                StreamReader::new(bytes),
-                LinesCodec::new_with_max_length(MAX_LINE_BYTES),
-            );
+            let response = request.query(&[("region", &self.region)]).success().await?;
+            let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
+            let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
             let mut lines = lines.map_err(io::Error::other).boxed();
             self.read_batch(&mut lines).await.map(|_heartbeat| lines)
         };

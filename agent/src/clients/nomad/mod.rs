@@ -28,6 +28,7 @@ use nomadpaas_daemon::Sources;
 pub use plan::{Plan, Updates};
 use reqwest::Method;
 use serde::Serialize;
+use tokio::sync::Notify;
 pub use types::*;
 pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
@@ -59,7 +60,7 @@ pub struct Nomad {
     http: Http,
     region: Option<String>,
     /// Tells the event stream that there may be a namespace which it does not cover.
-    namespace_written: tokio::sync::Notify,
+    namespace_written: Notify,
 }
 
 /// How a conditional write went.
@@ -95,11 +96,9 @@ struct Submission<J> {
 
 impl Nomad {
     pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
-        Ok(Self {
-            http: Http::find(&ENV_VARS, file, sources)?,
-            region: environment::process("NOMAD_REGION"),
-            namespace_written: tokio::sync::Notify::new(),
-        })
+        let http = Http::find(&ENV_VARS, file, sources)?;
+        let region = environment::process("NOMAD_REGION");
+        Ok(Self { http, region, namespace_written: Notify::new() })
     }
 
     pub fn replace(&self, other: &Self) {
@@ -108,11 +107,8 @@ impl Nomad {
 
     #[cfg(feature = "simulation")]
     pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
-        Ok(Self {
-            http: Http::simulated(ENV_VARS.server, transport)?,
-            region: None,
-            namespace_written: tokio::sync::Notify::new(),
-        })
+        let http = Http::simulated(ENV_VARS.server, transport)?;
+        Ok(Self { http, region: None, namespace_written: Notify::new() })
     }
 
     fn request<'a>(&self, method: Method, path: impl IntoIterator<Item = &'a str>) -> Call<'_> {
@@ -168,7 +164,7 @@ impl<'n> Scoped<'n> {
     }
 
     pub async fn evaluations(self, job: &str) -> Result<Vec<Evaluation>> {
-        self.get(["job", job, "evaluations"]).read().await
+        self.get(["job", job, "evaluations"]).list().await
     }
 
     /// Starts a run of a periodic job now.

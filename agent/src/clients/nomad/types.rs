@@ -263,6 +263,9 @@ pub struct Deployment {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Evaluation {
     pub status: String,
+    pub triggered_by: String,
+    pub priority: u32,
+    pub create_time: i64,
     pub modify_index: u64,
     #[serde(rename = "FailedTGAllocs", deserialize_with = "or_default")]
     pub failed_groups: BTreeMap<String, PlacementFailure>,

@@ -119,17 +119,10 @@ impl Scoped<'_> {
 
     /// When someone other than the agent purged the job, if it has been gone since.
     pub async fn purged_at(self, job: &str) -> Result<Option<DateTime<Utc>>> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Evaluation {
-            triggered_by: String,
-            priority: u32,
-            create_time: i64,
-        }
         if self.job(job).await?.is_some() {
             return Ok(None);
         }
-        let all: Vec<Evaluation> = self.get(["job", job, "evaluations"]).list().await?;
+        let all = self.evaluations(job).await?;
         let purges = all.into_iter().filter(|it| it.triggered_by == "job-deregister");
         let last = purges.max_by_key(|it| it.create_time);
         let foreign = last.filter(|it| it.priority != u32::from(OWN_PURGE_PRIORITY));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use nomadpaas_shared::certificate::Pem;
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Result, Vault};
 use crate::clients::or_default;
@@ -21,14 +22,6 @@ pub struct Mount {
     pub options: BTreeMap<String, String>,
     #[serde(skip_serializing)]
     pub accessor: String,
-}
-
-#[derive(Serialize)]
-struct Request<'a> {
-    common_name: &'a str,
-    /// Vault cuts it to what the role allows.
-    #[serde(rename = "ttl", skip_serializing_if = "Option::is_none")]
-    seconds: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -66,17 +59,20 @@ impl Vault {
 
     /// Ends every lease that was issued under `prefix`, such as a database's users.
     pub async fn revoke_leases(&self, prefix: &str) -> Result<()> {
-        self.write(&format!("sys/leases/revoke-prefix/{prefix}"), &serde_json::Map::new()).await
+        self.write(&format!("sys/leases/revoke-prefix/{prefix}"), &json!({})).await
     }
 
-    /// A new key and certificate from the PKI engine at `mount`.
+    /// A new key and certificate from the PKI engine at `mount`. The role may shorten `ttl`.
     pub async fn issue(
         &self,
         (mount, role): (&str, &str),
         common_name: &str,
         ttl: Option<Duration>,
     ) -> Result<Issued> {
-        let body = Request { common_name, seconds: ttl.map(|ttl| ttl.as_secs()) };
+        let mut body = json!({"common_name": common_name});
+        if let Some(ttl) = ttl {
+            body["ttl"] = ttl.as_secs().into();
+        }
         let request = self.request(Method::POST, &format!("{mount}/issue/{role}"));
         request.json(&body).read_at("/data").await
     }

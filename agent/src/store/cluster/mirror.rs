@@ -33,7 +33,8 @@ pub async fn follow(store: &Store) -> Infallible {
     }
 }
 
-async fn repeat(
+/// Calls `pull`, which waits for a change in Consul, for ever. Errors are reported under `part`.
+pub(super) async fn repeat(
     store: &Store,
     part: &str,
     pull: impl AsyncFn(&Store, &mut Cursor) -> anyhow::Result<()>,
