@@ -12,13 +12,16 @@ use crate::store::status::StatusReporter;
 /// since it counts its own apps itself.
 const PERIOD: Duration = Duration::from_secs(10);
 
+/// Matches the tenants' namespaces. The hub counts what runs in them from its own records.
+const TENANT_NAMESPACES: &str = "^tenant-";
+
 pub async fn report(nomad: &Nomad, reporter: &StatusReporter) -> Infallible {
     // The inventory goes first. If the hub gets a capacity without one, it assumes that none will
     // come.
     drop(reporter.watch().wait_for(|it| it.health.inventory.is_some()).await);
     loop {
         // The writer's probe already reports a Nomad that cannot be reached.
-        let capacity = nomad.capacity().await;
+        let capacity = nomad.capacity(TENANT_NAMESPACES).await;
         let capacity = capacity.inspect_err(|error| tracing::debug!("no capacity: {error}"));
         reporter.set_capacity(capacity.ok());
         sleep(PERIOD).await;

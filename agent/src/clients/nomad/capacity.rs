@@ -5,13 +5,10 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use serde::Deserialize;
 
-use super::usage::{ActiveAllocation, RESOURCES};
+use super::usage::{ACTIVE, ActiveAllocation, RESOURCES};
 use super::{Nomad, Result};
 
 use crate::clients::or_default;
-
-/// The hub counts what is in the tenants' namespaces from its own records.
-const UNMANAGED: &str = r#"Namespace not matches "^tenant-" and (ClientStatus == "running" or ClientStatus == "pending")"#;
 
 /// A node, from the list of all or read by its ID. Each leaves some of the fields out.
 #[derive(Default, Deserialize)]
@@ -77,7 +74,8 @@ impl Resources {
 }
 
 impl Nomad {
-    pub async fn capacity(&self) -> Result<Capacity> {
+    /// Counts allocations as unmanaged unless their namespace matches the regular expression `managed`.
+    pub async fn capacity(&self, managed: &str) -> Result<Capacity> {
         let (mut capacity, mut eligible) = (Capacity::default(), BTreeSet::new());
         let add_node = |node: Node| {
             capacity.nodes += u32::from(node.status == "ready");
@@ -93,7 +91,8 @@ impl Nomad {
                     it.allocated_resources.tasks.values().map(Resources::compute).sum();
             }
         };
-        self.filtered_allocations(UNMANAGED).query(&RESOURCES).for_each(add_allocation).await?;
+        let filter = format!(r#"Namespace not matches "{managed}" and ({ACTIVE})"#);
+        self.filtered_allocations(&filter).query(&RESOURCES).for_each(add_allocation).await?;
         Ok(capacity)
     }
 }
