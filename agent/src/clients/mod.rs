@@ -12,20 +12,21 @@ mod environment;
 mod http;
 mod json_stream;
 pub mod nomad;
-mod servers;
 pub mod vault;
+
+use std::sync::Arc;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
+#[cfg(feature = "simulation")]
+pub use http::Transport;
 pub use nomad::Nomad;
+use nomadpaas_daemon::Sources;
 use serde::{Deserialize, Deserializer};
-pub use servers::{Clients, connect};
 pub use vault::Vault;
 
 use crate::model::error::ApiError;
-
-#[cfg(feature = "simulation")]
-pub use http::Transport;
+use crate::model::settings::Servers;
 
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -34,4 +35,15 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     json: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
+}
+
+pub type Clients = (Arc<Nomad>, Arc<Consul>, Option<Vault>);
+
+/// Reads the tokens and TLS files, and calls no server.
+pub fn connect(servers: &Servers, sources: &mut Sources) -> anyhow::Result<Clients> {
+    Ok((
+        Nomad::new(&servers.nomad, sources)?.into(),
+        Consul::new(&servers.consul, sources)?.into(),
+        Vault::if_configured(&servers.vault, sources)?,
+    ))
 }

@@ -1,12 +1,12 @@
-//! Policies, roles and tokens.
+//! Policies, roles and tokens, and asking Consul what a token may do.
 
 use chrono::{DateTime, Utc};
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Consul, Result};
+use super::{Consul, ENV_VARS, Result};
 use crate::clients::call::{optional, unless_says};
 use crate::clients::or_default;
 
@@ -97,6 +97,21 @@ impl std::fmt::Display for Grants {
         let others = others.into_iter().flatten().map(ToString::to_string);
         let all: Vec<_> = policies.chain(roles).chain(others).collect();
         if all.is_empty() { f.write_str("nothing") } else { f.write_str(&all.join(", ")) }
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Permission {
+    resource: &'static str,
+    /// The name of the service, key or node.
+    segment: String,
+    access: &'static str,
+}
+
+impl Permission {
+    pub fn new(resource: &'static str, segment: &str, access: &'static str) -> Self {
+        Self { resource, segment: segment.to_owned(), access }
     }
 }
 
@@ -214,5 +229,23 @@ impl Consul {
 
     pub async fn delete_token(&self, accessor: &str) -> Result<()> {
         self.remove("token", accessor).await
+    }
+
+    pub async fn allows(&self, permission: &Permission) -> Result<bool> {
+        self.authorize(permission, |request| request).await
+    }
+
+    pub async fn allows_anyone(&self, permission: &Permission) -> Result<bool> {
+        self.authorize(permission, |it| it.header(ENV_VARS.token_header, "anonymous")).await
+    }
+
+    /// Asks the endpoint that Consul's own web interface uses. `change` can set another token.
+    async fn authorize(
+        &self,
+        permission: &Permission,
+        change: fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<bool> {
+        let request = self.0.request(Method::POST, ["internal", "acl", "authorize"]).with(change);
+        request.json(&[permission]).read_at("/0/Allow").await
     }
 }

@@ -2,7 +2,6 @@
 
 mod acl;
 mod acl_login;
-mod acl_rights;
 mod catalog;
 mod cleanup;
 mod connect;
@@ -12,9 +11,8 @@ mod namespaces;
 
 use std::time::Duration;
 
-pub use acl::{Grants, Login, Policy, Role, Token};
+pub use acl::{Grants, Login, Permission, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
-pub use acl_rights::Permission;
 pub use catalog::{Node, Registration};
 pub use cleanup::{Instance, Setting};
 pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source};

@@ -1,37 +1,110 @@
-//! What the cluster's nodes have, and what other people's jobs take of it.
+//! What each node has for workloads, and which jobs have reserved how much of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use serde::Deserialize;
 
-use super::usage::{ACTIVE, ActiveAllocation, RESOURCES};
-use super::{Nomad, Result};
-
+use super::nodes::Node;
+use super::{Nomad, Result, Scoped};
 use crate::clients::or_default;
 
-/// A node, from the list of all or read by its ID. Each leaves some of the fields out.
+/// Has a list of nodes or allocations include their resources.
+pub(super) const RESOURCES: [(&str, bool); 1] = [("resources", true)];
+
+pub(super) const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;
+
+/// A job's namespace and ID.
+pub type JobKey = (String, String);
+
+/// A node that is ready and takes new work.
+#[derive(Debug, Default)]
+pub struct NodeUsage {
+    pub total: Compute,
+    pub reserved: BTreeMap<JobKey, Compute>,
+}
+
+/// Adds up what one allocation reserves. Its init tasks end before its main tasks start, so Nomad
+/// counts only the larger of the two.
+#[derive(Default)]
+pub struct Reservation {
+    init: Compute,
+    main: Compute,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct ActiveAllocation {
+    pub(super) namespace: String,
+    #[serde(rename = "JobID")]
+    job: String,
+    #[serde(rename = "NodeID")]
+    pub(super) node: String,
+    #[serde(default, deserialize_with = "or_default")]
+    allocated_resources: Allocated,
+}
+
+#[serde_with::apply(BTreeMap => #[serde(deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub(super) struct Node {
-    #[serde(rename = "ID")]
-    pub id: String,
-    pub name: String,
-    pub address: String,
-    pub datacenter: String,
-    pub node_class: String,
-    pub node_pool: String,
-    pub status: String,
-    pub scheduling_eligibility: String,
-    pub drain: bool,
-    pub drain_strategy: Option<serde::de::IgnoredAny>,
-    pub version: String,
-    #[serde(deserialize_with = "or_default")]
-    pub attributes: super::Meta,
-    #[serde(deserialize_with = "or_default")]
-    pub node_resources: Resources,
-    #[serde(deserialize_with = "or_default")]
-    reserved_resources: Resources,
+struct Allocated {
+    tasks: BTreeMap<String, Resources>,
+    task_lifecycles: BTreeMap<String, Option<Lifecycle>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Lifecycle {
+    hook: String,
+    sidecar: bool,
+}
+
+impl Reservation {
+    /// `lifecycle` is the task's hook, and whether it is a sidecar.
+    pub fn add_task(&mut self, lifecycle: Option<(&str, bool)>, task: Compute) {
+        if matches!(lifecycle, Some(("prestart", _))) {
+            self.init += task;
+        }
+        if lifecycle != Some(("prestart", false)) {
+            self.main += task;
+        }
+    }
+
+    pub fn total(&self) -> Compute {
+        self.init.larger(self.main)
+    }
+}
+
+impl Allocated {
+    fn total(&self) -> Compute {
+        let mut reservation = Reservation::default();
+        for (name, task) in &self.tasks {
+            let lifecycle = self.task_lifecycles.get(name).and_then(Option::as_ref);
+            reservation.add_task(lifecycle.map(|it| (&*it.hook, it.sidecar)), task.compute());
+        }
+        reservation.total()
+    }
+}
+
+impl Scoped<'_> {
+    /// The usage of each eligible node, by node ID. It counts the jobs of every namespace.
+    pub async fn node_usage(self) -> Result<BTreeMap<String, NodeUsage>> {
+        let (nomad, mut usage) = (self.nomad, BTreeMap::new());
+        let add_node = |node: Node| {
+            if let Some(total) = node.allocatable() {
+                usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
+            }
+        };
+        nomad.get(["nodes"]).query(&RESOURCES).for_each(add_node).await?;
+        let add_allocation = |it: ActiveAllocation| {
+            if let Some(node) = usage.get_mut(&it.node) {
+                *node.reserved.entry((it.namespace, it.job)).or_default() +=
+                    it.allocated_resources.total();
+            }
+        };
+        nomad.filtered_allocations(ACTIVE).query(&RESOURCES).for_each(add_allocation).await?;
+        Ok(usage)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -53,18 +126,6 @@ struct Cpu {
 struct Memory {
     #[serde(rename = "MemoryMB")]
     mb: u64,
-}
-
-impl Node {
-    /// The node's resources less its reserved ones, if it is ready and eligible.
-    pub(super) fn allocatable(&self) -> Option<Compute> {
-        let takes_work = self.status == "ready" && self.is_eligible();
-        takes_work.then(|| self.node_resources.compute().less(self.reserved_resources.compute()))
-    }
-
-    pub(super) fn is_eligible(&self) -> bool {
-        self.scheduling_eligibility == "eligible"
-    }
 }
 
 impl Resources {

@@ -9,7 +9,7 @@ use nomadpaas_shared::wire::PageRequest;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::capacity::Node;
+use super::nodes::Node;
 use super::{Allocation, JobStub, Nomad, Result};
 use crate::clients::call::Call;
 use crate::clients::json_stream::JsonStream;

@@ -1,36 +1,34 @@
 //! Nomad's HTTP API.
 
 mod acl;
-mod addresses;
 mod agent;
 mod allocations;
 mod capacity;
-mod drain;
 mod events;
 mod exec;
 mod identities;
 mod inventory;
 mod namespaces;
+mod network;
 mod nodes;
 mod plan;
 mod stale_allocations;
 mod types;
-mod usage;
 mod variables;
 mod versions;
 mod volumes;
 
 pub use acl::{AgentPolicy, AgentToken};
+pub use capacity::{JobKey, NodeUsage, Reservation};
 pub use exec::{ExecReader, ExecWriter};
 pub use namespaces::{Capabilities, Namespace};
-pub use nodes::{HostPort, NetworkAllocation, NodeAddress};
+pub use network::{HostPort, NetworkAllocation, NodeAddress};
 use nomadpaas_daemon::Sources;
 pub use plan::{Plan, Updates};
 use reqwest::Method;
 use serde::Serialize;
 use tokio::sync::Notify;
 pub use types::*;
-pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 pub use versions::AllocationDetail;
 

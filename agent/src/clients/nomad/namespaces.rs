@@ -45,11 +45,6 @@ impl Nomad {
         self.get(["namespaces"]).read().await
     }
 
-    /// What the node is called in Consul.
-    pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
-        Ok(self.node(node).await?.attributes.remove("unique.consul.name"))
-    }
-
     pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {
         let request = self.request(Method::POST, ["namespace", &namespace.name]).json(namespace);
         let written = request.done().await;

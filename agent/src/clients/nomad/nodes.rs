@@ -1,157 +1,136 @@
-//! The cluster's nodes, and the ports that allocations hold on them.
+//! The cluster's nodes: reading them, draining them, and keeping new work off them.
 
-use super::usage::RESOURCES;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use nomadpaas_shared::names::Namespace;
+use nomadpaas_shared::model::capacity::Compute;
+use reqwest::Method;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
+use serde_json::json;
 
-use super::{DeploymentStatus, Nomad, Result};
-use crate::clients::call::Call;
-use crate::clients::http::TIMEOUT;
-use crate::clients::json_stream::JsonStream;
+use super::capacity::{ACTIVE, ActiveAllocation, Resources};
+use super::{Allocation, Meta, Nomad, Result};
 use crate::clients::or_default;
 
-/// A query that Nomad never answers is noticed, and a restore caught up with, within this time.
-const WAIT: Duration = Duration::from_secs(20);
-
-/// Nomad keeps hours of finished allocations, which would be most of the answer.
-const UNFINISHED: &str = r#"ClientStatus != "complete" and ClientStatus != "failed""#;
-
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct NodeAddress {
+/// A node, from the list of all or read by its ID. Each leaves some of the fields out.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Node {
     #[serde(rename = "ID")]
     pub id: String,
+    pub name: String,
     pub address: String,
-}
-
-/// The fields of an allocation that the firewall and the edge need: its owner, state and ports.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct NetworkAllocation {
-    #[serde(rename = "ID")]
-    pub id: String,
-    pub namespace: String,
-    #[serde(rename = "JobID")]
-    pub job: String,
-    #[serde(rename = "NodeID")]
-    pub node_id: String,
-    pub node_name: String,
-    job_type: String,
-    desired_status: String,
-    client_status: String,
-    deployment_status: Option<DeploymentStatus>,
+    pub datacenter: String,
+    pub node_class: String,
+    pub node_pool: String,
+    pub status: String,
+    pub scheduling_eligibility: String,
+    pub drain: bool,
+    pub drain_strategy: Option<IgnoredAny>,
+    pub version: String,
     #[serde(deserialize_with = "or_default")]
-    allocated_resources: Resources,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub(super) struct Resources {
-    pub shared: Shared,
-}
-
-#[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub(super) struct Shared {
-    networks: Vec<Network>,
-    pub ports: Vec<HostPort>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Network {
-    mode: String,
+    pub attributes: Meta,
     #[serde(deserialize_with = "or_default")]
-    pub reserved_ports: Vec<HostPort>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct HostPort {
-    pub label: String,
-    pub value: u16,
-    #[serde(rename = "HostIP")]
-    pub host_ip: String,
-}
-
-impl HostPort {
-    pub fn socket(&self) -> Option<SocketAddr> {
-        Some(SocketAddr::new(self.host_ip.parse().ok()?, self.value))
-    }
-}
-
-impl NetworkAllocation {
-    pub fn ports(&self) -> &[HostPort] {
-        &self.allocated_resources.shared.ports
-    }
-
-    /// Whether its job asked for this very number.
-    pub fn has_reserved(&self, port: &HostPort) -> bool {
-        let networks = self.allocated_resources.shared.networks.iter();
-        networks.flat_map(|it| &it.reserved_ports).any(|it| it.label == port.label)
-    }
-
-    pub fn is_bridged(&self) -> bool {
-        self.allocated_resources.shared.networks.iter().any(|it| it.mode == "bridge")
-    }
-
-    pub fn is_wanted(&self) -> bool {
-        self.desired_status == "run"
-    }
-
-    /// Whether it runs, is meant to, and passed its checks when it was deployed.
-    pub fn is_healthy(&self) -> bool {
-        let has_passed = match &self.deployment_status {
-            Some(status) => status.healthy == Some(true),
-            // Before Nomad 1.11, a system job has no deployments.
-            None => self.job_type == "system",
-        };
-        self.is_wanted() && self.client_status == "running" && has_passed
-    }
-
-    /// Nomad has given up on its node, where it may still be running.
-    pub fn is_lost(&self) -> bool {
-        self.client_status == "lost"
-    }
+    pub node_resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    reserved_resources: Resources,
 }
 
 impl Nomad {
-    pub async fn watch_node_addresses(&self, index: &mut u64) -> Result<Vec<NodeAddress>> {
-        self.watch_list(self.get(["nodes"]), index).await
+    async fn node(&self, id: &str) -> Result<Node> {
+        self.get(["node", id]).read().await
     }
 
-    /// The unfinished allocations of every namespace whose jobs the token may read.
-    pub async fn watch_allocations(&self, index: &mut u64) -> Result<Vec<NetworkAllocation>> {
-        self.watch_list(self.filtered_allocations(UNFINISHED).query(&RESOURCES), index).await
+    /// Starts to move the node's allocations. Those that are left at the deadline are stopped.
+    pub async fn drain(&self, node: &str, deadline: Duration) -> Result<()> {
+        // To Nomad, 0 is no deadline at all.
+        let nanoseconds = i64::try_from(deadline.as_nanos()).map_or(0, |it| it.max(1));
+        let request = self.request(Method::POST, ["node", node, "drain"]);
+        request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}})).done().await
     }
 
-    /// Fails unless the token may read allocations in every namespace. Nomad shortens the list of all
-    /// namespaces in silence, but refuses a query for one that is not the token's.
-    pub async fn check_sees_all_allocations(&self) -> Result<()> {
-        let namespace = Namespace::of_platform();
-        let query = [("namespace", namespace.as_str()), ("per_page", "1")];
-        self.get(["allocations"]).query(&query).done().await
+    /// The id of each node that is up, and whether Nomad may place work on it.
+    pub async fn ready_nodes(&self) -> Result<Vec<(String, bool)>> {
+        let nodes: Vec<Node> = self.get(["nodes"]).read().await?;
+        let ready = nodes.iter().filter(|node| node.status == "ready");
+        Ok(ready.map(|node| (node.id.clone(), node.is_eligible())).collect())
     }
 
-    /// Waits until the list may differ from that at `index`. At 0, which a failure leaves, it
-    /// answers at once.
-    async fn watch_list<T: DeserializeOwned>(
-        &self,
-        request: Call<'_>,
-        index: &mut u64,
-    ) -> Result<Vec<T>> {
-        let (from, wait) = (std::mem::take(index), format!("{}s", WAIT.as_secs()));
-        let request = request.query(&[("index", from.to_string()), ("wait", wait)]);
-        let response = request.timeout(WAIT + TIMEOUT).success().await?;
-        let reached = response.headers().get("x-nomad-index");
-        let reached = reached.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0);
-        let items = JsonStream::new(&self.http, response).collect().await?;
-        *index = reached.max(1);
-        Ok(items)
+    /// The node's id and the namespace of each allocation that runs or is about to.
+    pub async fn live_allocations(&self) -> Result<Vec<(String, String)>> {
+        let all: Vec<ActiveAllocation> = self.filtered_allocations(ACTIVE).read().await?;
+        Ok(all.into_iter().map(|it| (it.node, it.namespace)).collect())
+    }
+
+    /// Has Nomad place nothing more on the node. It takes no right to write if that is so already.
+    pub async fn make_ineligible(&self, node: &str) -> Result<()> {
+        if self.node(node).await?.scheduling_eligibility != "ineligible" {
+            let request = self.request(Method::POST, ["node", node, "eligibility"]);
+            request.json(&json!({"Eligibility": "ineligible"})).success().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a drain of the node is going on, or an allocation there has yet to end.
+    pub async fn is_occupied(&self, node: &str) -> Result<bool> {
+        // The list omits allocations that the token may not read, but a drain waits for those too.
+        let is_draining = self.node(node).await?.drain_strategy.is_some();
+        let allocations: Vec<Allocation> = self.get(["node", node, "allocations"]).read().await?;
+        Ok(is_draining || allocations.iter().any(Allocation::is_active))
+    }
+
+    /// What the node is called in Consul.
+    pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
+        Ok(self.node(node).await?.attributes.remove("unique.consul.name"))
+    }
+
+    /// The `address:port` of each server.
+    pub async fn peers(&self) -> Result<Vec<String>> {
+        self.get(["status", "peers"]).read().await
+    }
+
+    /// The addresses that a node's cloud has told it of. A public one is often on no interface.
+    pub async fn cloud_addresses(&self, node: &str) -> Result<Vec<IpAddr>> {
+        Ok(self.node(node).await?.cloud_addresses())
+    }
+}
+
+impl Node {
+    /// The node's resources less its reserved ones, if it is ready and eligible.
+    pub(super) fn allocatable(&self) -> Option<Compute> {
+        let takes_work = self.status == "ready" && self.is_eligible();
+        takes_work.then(|| self.node_resources.compute().less(self.reserved_resources.compute()))
+    }
+
+    pub(super) fn is_eligible(&self) -> bool {
+        self.scheduling_eligibility == "eligible"
+    }
+
+    /// Each cloud has its own names for them, all under one prefix.
+    fn cloud_addresses(&self) -> Vec<IpAddr> {
+        let own = self.attributes.iter().filter(|(name, _)| {
+            // Google's custom metadata is there too, and can name any machine.
+            name.starts_with("unique.platform.") && name.contains("ip") && !name.contains(".attr.")
+        });
+        own.filter_map(|(_, value)| value.parse().ok()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nodes_cloud_addresses_are_read_from_its_attributes() {
+        let attributes = json!({
+            "unique.platform.aws.public-ipv4": "192.0.2.1",
+            "unique.platform.aws.public-hostname": "a.test",
+            "unique.platform.gce.attr.database-ip": "192.0.2.9",
+            "unique.platform.gce.network.default.external-ip.0": "192.0.2.2",
+            "kernel.version": "6.1.0.1",
+        });
+        let node: Node = serde_json::from_value(json!({"Attributes": attributes})).unwrap();
+        assert_eq!(format!("{:?}", node.cloud_addresses()), "[192.0.2.1, 192.0.2.2]");
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::nodes::Network;
+use super::network::Network;
 use crate::clients::or_default;
 
 pub type Meta = BTreeMap<String, String>;

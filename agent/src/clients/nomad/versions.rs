@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::nodes::Resources;
+use super::network::Resources;
 use super::{Allocation, JobSpec, LiveJob, Result, Scoped};
 use crate::clients::or_default;
 
