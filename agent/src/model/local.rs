@@ -129,12 +129,12 @@ impl LocalDecisions {
     /// What runs in place of `intent`, which is the one in effect for the app.
     pub fn replacement(&self, intent: Option<&Intent>) -> Option<Replacement<'_>> {
         let version = intent.map(|intent| intent.version);
-        let stands = |it: &&Override| it.accepted.is_none() || version < it.accepted;
+        let is_active = |it: &&Override| it.accepted.is_none() || version < it.accepted;
         let content =
             intent.filter(|it| matches!(it.body, Body::App(_))).map(|it| it.version.content);
         let revert = self.revert.as_deref().filter(|it| Some(it.failed) == content);
-        let standing = self.r#override.as_deref().filter(stands);
-        standing.map(Replacement::Override).or(revert.map(Replacement::Revert))
+        let active = self.r#override.as_deref().filter(is_active);
+        active.map(Replacement::Override).or(revert.map(Replacement::Revert))
     }
 
     /// These decisions without the parts that `intent` has made obsolete, or `None` if none is.

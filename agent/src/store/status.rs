@@ -83,9 +83,9 @@ impl StatusReporter {
     /// Returns whether the status changed.
     pub fn set_status(&self, subject: Subject, status: Status) -> bool {
         self.0.send_if_modified(|node| {
-            let is_news = node.statuses.get(&subject) != Some(&status);
+            let is_changed = node.statuses.get(&subject) != Some(&status);
             node.statuses.insert(subject, status);
-            is_news
+            is_changed
         })
     }
 
@@ -111,10 +111,10 @@ impl StatusReporter {
                 tracing::warn!(service = ?new.service, "refused: {}", new.reason);
             }
             let reported = &refusals[..refusals.len().min(REPORTED)];
-            let is_news = node.health.refused_services != reported;
+            let is_changed = node.health.refused_services != reported;
             reported.clone_into(&mut node.health.refused_services);
             node.refusals = refusals;
-            is_news
+            is_changed
         });
     }
 
@@ -140,12 +140,12 @@ impl StatusReporter {
     pub fn set_routes(&self, statuses: BTreeMap<Subject, Status>) {
         self.0.send_if_modified(|node| {
             let is_routes = |subject: &Subject| matches!(subject, Subject::Routes(_));
-            let is_news = node.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
-            if is_news {
+            let is_changed = node.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
+            if is_changed {
                 node.statuses.retain(|subject, _| !is_routes(subject));
                 node.statuses.extend(statuses);
             }
-            is_news
+            is_changed
         });
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Consul, Cursor, Result};
 
 /// Each may depend on those after it, so this is the order to delete them in.
-const SERVICE_SETTINGS: [&str; 4] =
+const SERVICE_ENTRY_KINDS: [&str; 4] =
     ["service-router", "service-splitter", "service-resolver", "service-defaults"];
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -45,7 +45,7 @@ impl Consul {
     /// In an order in which they can be deleted.
     pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
         let mut found = Vec::new();
-        for kind in SERVICE_SETTINGS {
+        for kind in SERVICE_ENTRY_KINDS {
             let all: Vec<Setting> = self.0.get(["config", kind]).list().await?;
             found.extend(all.into_iter().filter(|it| it.name.starts_with(prefix)));
         }

@@ -64,9 +64,9 @@ impl Admission<'_> {
         for component in components {
             let mut absent = component.depends_on.iter();
             let absent = absent.find(|name| components.iter().all(|it| it.name != **name));
-            let stranded =
+            let missing =
                 absent.map(|it| format!("it depends on {it}, which is not for this cluster"));
-            let details = stranded.into_iter().chain(self.policy.violation(component));
+            let details = missing.into_iter().chain(self.policy.violation(component));
             let location = origins.component(&component.name);
             errors.extend(details.map(|detail| Diagnostic { location: location.clone(), detail }));
         }

@@ -61,7 +61,7 @@ impl LastFailure {
     }
 
     pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<()> {
-        records.erase(&path(records.store, app)).await
+        records.delete_key(&path(records.store, app)).await
     }
 }
 

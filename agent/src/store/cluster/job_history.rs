@@ -61,7 +61,7 @@ impl JobHistory {
     }
 
     pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<()> {
-        records.erase(&path(records.store, app)).await
+        records.delete_key(&path(records.store, app)).await
     }
 
     /// A run of a cron-task is a job of its own, whose index follows that of its parent's version.

@@ -36,7 +36,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let (mut unreadable, mut stored) = (Ok(()), Ok(()));
     let mut serials = BTreeMap::new();
     for pair in pairs {
-        match open(store.data_key(), &pair.key, &pair.value) {
+        match decrypt(store.data_key(), &pair.key, &pair.value) {
             Ok(Some(decisions)) => {
                 serials.insert(decisions.app.clone(), decisions.serial);
                 stored = store.ledger.store_decisions(decisions).await.and(stored);
@@ -114,7 +114,7 @@ async fn store_in_ledger(store: &Store, decisions: LocalDecisions) {
 /// Returns the key's index, and its decisions unless they are missing or damaged.
 async fn read(store: &Store, path: &str) -> Result<(u64, Option<LocalDecisions>)> {
     match store.consul.get(path).await? {
-        Some(pair) => Ok((pair.modify_index, open(store.data_key(), path, &pair.value)?)),
+        Some(pair) => Ok((pair.modify_index, decrypt(store.data_key(), path, &pair.value)?)),
         None => Ok((0, None)),
     }
 }
@@ -125,7 +125,7 @@ fn path(store: &Store, app: Option<&AppId>) -> String {
 
 /// Decrypts a value. A damaged one gives `None`, and may be replaced. One from a newer release or
 /// under a newer data key is an error, and must not be overwritten.
-fn open(key: &EncryptionKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
+fn decrypt(key: &EncryptionKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
     let encrypted = match Encrypted::decode(&value.0) {
         Ok(Encrypted(encrypted)) => encrypted,
         Err(DecodeError::Damaged(_)) => return Ok(None),
@@ -154,8 +154,8 @@ mod tests {
         new.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(1) }, Seed([2; 32]))]);
         let value = Blob(Encrypted(new.encrypt("path", &decisions(1))).encode());
 
-        assert_eq!(open(&new, "path", &value).unwrap(), Some(decisions(1)));
-        let condition = Condition::from(open(&old, "path", &value).unwrap_err());
+        assert_eq!(decrypt(&new, "path", &value).unwrap(), Some(decisions(1)));
+        let condition = Condition::from(decrypt(&old, "path", &value).unwrap_err());
         assert_eq!(condition.phase, Phase::Progressing, "{}", condition.message);
     }
 }

@@ -123,7 +123,7 @@ impl<'a> Records<'a> {
     }
 
     /// Deletes a key that [`Self::swap`] set, and writes nothing if there is none.
-    pub async fn erase(&self, path: &str) -> Result<()> {
+    pub async fn delete_key(&self, path: &str) -> Result<()> {
         let Some(pair) = self.store.consul.get(path).await? else { return Ok(()) };
         self.swap(path, pair.modify_index, None).await.map(drop)
     }

@@ -112,7 +112,7 @@ impl Detector<'_> {
         if is_in_consul || newest != known {
             return Ok(false);
         }
-        let is_news = match newest.value {
+        let is_new_loss = match newest.value {
             // A writer of release 0.1.0 leaves no trace of a deletion, so one looks like a loss.
             Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.store).await? => {
                 false
@@ -120,10 +120,10 @@ impl Detector<'_> {
             Some(value) => self.store.consul.swap(path, index, value.into(), newest.serial).await?,
             None => self.revived.insert((path.to_owned(), index)),
         };
-        if is_news {
+        if is_new_loss {
             tracing::warn!("Consul has lost a change to {path}");
         }
-        Ok(is_news)
+        Ok(is_new_loss)
     }
 }
 

@@ -80,9 +80,9 @@ impl Journal {
     /// The next entries for a hub that has those up to `marks`, once there are any.
     pub async fn after(&self, marks: &Marks) -> Vec<Arc<Entry>> {
         let mut recorded = self.entries.subscribe();
-        let has_news =
+        let has_more =
             |entries: &Entries| entries.back().is_some_and(|it| !marks.cover(it.position));
-        let entries = recorded.wait_for(has_news).await.expect("the journal holds the sender");
+        let entries = recorded.wait_for(has_more).await.expect("the journal holds the sender");
         let delivered = entries.iter().rposition(|entry| marks.cover(entry.position));
         let next = delivered.map_or(0, |last| last + 1);
         entries.range(next..).take(MAX_BATCH as usize).cloned().collect()

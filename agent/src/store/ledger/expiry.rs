@@ -43,14 +43,14 @@ impl Ledger {
         let writing = Arc::clone(&self.writing).lock_owned().await;
         let time = SystemTime::UNIX_EPOCH + Duration::from_micros(cutoff.0);
         let mut intents = Intents::clone(&self.intents.load());
-        let is_behind = |key: &ObjectKey| {
+        let is_expired = |key: &ObjectKey| {
             // A deleted tenant is in the mirror, but not under its name, so it is never listed.
             !matches!(key, ObjectKey::Tenant(_))
                 && !listed(key)
                 && self.arrived_before(key, Slot::InEffect, time)
         };
         let dropped: Vec<_> =
-            intents.in_effect.keys().filter(|key| is_behind(key)).cloned().collect();
+            intents.in_effect.keys().filter(|key| is_expired(key)).cloned().collect();
         let mut changes = Vec::new();
         for key in &dropped {
             if self.arrived_before(key, Slot::Waiting, time) {
