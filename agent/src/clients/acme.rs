@@ -28,11 +28,11 @@ use tokio::time::sleep;
 
 use crate::model::settings::issuers::Acme;
 
-/// A public authority is far away, and sometimes slow.
+/// A public certificate authority is far away, and sometimes slow.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The writer may hear of a host before the node that DNS points at has a route for its challenge.
-/// The hub's push and a proxy's reload take well under this.
+/// The wait before a challenge starts. The node that DNS points at may learn of a new host later
+/// than the writer does, and needs this time to route the challenge.
 const ROUTE_PROPAGATION: Duration = Duration::from_secs(5);
 
 /// An authority takes up to a minute to give up on a host that does not answer.
@@ -53,7 +53,8 @@ pub async fn issue(settings: &Acme, seed: &Seed, host: &Hostname) -> anyhow::Res
     Ok((order.poll_certificate(&POLLING).await?, key.serialize_pem().into()))
 }
 
-/// Registering a key that the directory knows only looks its account up, so nothing is stored.
+/// Registers the account. If the directory knows its key, that only looks it up, so the agent
+/// stores no account data.
 async fn account(settings: &Acme, seed: &Seed) -> anyhow::Result<Account> {
     let pkcs8: Pkcs8V1Der<'_> = account_key(seed).as_der()?;
     let pkcs8 = PrivatePkcs8KeyDer::from(pkcs8.as_ref().to_vec());
@@ -66,7 +67,7 @@ async fn account(settings: &Acme, seed: &Seed) -> anyhow::Result<Account> {
     Ok(account)
 }
 
-/// There is nothing to put in place, as every node's responder answers every challenge.
+/// Asks the authority to check each challenge. Every node answers any challenge, with no setup.
 async fn complete_challenges(order: &mut Order) -> anyhow::Result<()> {
     let mut authorizations = order.authorizations();
     while let Some(mut authorization) = authorizations.next().await.transpose()? {
@@ -91,7 +92,7 @@ async fn complete_challenges(order: &mut Order) -> anyhow::Result<()> {
     }
 }
 
-/// An order says only that it failed. Its challenge says why.
+/// Reads why an order failed. The authority gives the reason on the challenge, not on the order.
 async fn challenge_failure(order: &mut Order) -> Option<anyhow::Error> {
     let mut authorizations = order.authorizations();
     let mut authorization = authorizations.next().await?.ok()?;

@@ -14,12 +14,12 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// For the hub, which a whole fleet may be dialling.
+    /// For dialling the hub. The cap is high, since a whole fleet may be dialling at once.
     pub fn remote() -> Self {
         Self::up_to(Duration::from_secs(5))
     }
 
-    /// For Nomad and Consul, where routes go stale while the agent waits.
+    /// For calling Nomad and Consul. The cap is low, since routes go stale while the agent waits.
     pub fn local() -> Self {
         Self::up_to(Duration::from_secs(1))
     }

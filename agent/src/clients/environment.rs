@@ -17,7 +17,7 @@ use crate::model::settings::Access;
 /// The environment variables that one server's own CLI reads, and its defaults.
 pub struct EnvVars {
     pub server: &'static str,
-    /// Of the TLS variables, such as `NOMAD` in `NOMAD_CACERT`.
+    /// The prefix of the TLS variables, such as `NOMAD` in `NOMAD_CACERT`.
     pub prefix: &'static str,
     pub address: &'static str,
     pub default_address: &'static str,
@@ -189,7 +189,7 @@ impl ConnectionSources<'_> {
     }
 }
 
-/// For a value that is a path.
+/// These methods are for a setting whose value is a path.
 impl Setting {
     fn read(&self, sources: &mut Sources) -> anyhow::Result<String> {
         let cannot_read = || format!("cannot read {}", self.describe());
@@ -214,7 +214,7 @@ impl Setting {
         Ok(files.iter().flat_map(|it| text::decode(it)).collect::<Vec<_>>().join("\n"))
     }
 
-    /// What does not look like a path may be the secret itself, in the wrong place.
+    /// Names the file in an error. A value that is not like a path is hidden: it may be a secret.
     fn describe(&self) -> String {
         let Self { name, value } = self;
         if value.contains('/') && !value.contains('\n') {
@@ -225,7 +225,7 @@ impl Setting {
     }
 }
 
-/// Sends what is addressed to the name in a server's certificate to the server's real host.
+/// Resolves every name to the server's real host, so the URL can use the name in its certificate.
 struct FixedHostResolver(String);
 
 impl Resolve for FixedHostResolver {

@@ -19,10 +19,10 @@ use crate::model::error::{ApiError, Fault};
 use crate::model::metrics;
 use crate::model::settings::Access;
 
-/// A server with no leader holds a request for up to 7 s before it says so.
+/// A request's deadline. A server with no leader can hold a request for 7 s before it fails it.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The server is on this node or near it.
+/// Short, because Nomad, Consul and Vault are on this node or near it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Http {
@@ -39,7 +39,7 @@ struct Target {
 }
 
 impl Http {
-    /// For an API under `/v1`, found as its server's own tools find it.
+    /// A client for an API under `/v1`, configured by the same variables as the server's own CLI.
     pub fn find(vars: &EnvVars, file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
         let connection = ConnectionSources { vars, env: &environment::process, file };
         let (mut base, client) = connection.configure(sources, client_builder())?;
@@ -122,7 +122,7 @@ impl Http {
         if let Some(transport) = &self.transport {
             return transport(request).await.map_err(|error| self.unreachable(&error));
         }
-        // A blocking query or a stream has a longer deadline, or none, and its time says nothing.
+        // Time only ordinary requests. Blocking queries and streams are slow by design.
         let started = request.timeout().is_some_and(|it| *it <= TIMEOUT).then(Instant::now);
         let answer = client.execute(request).await;
         watchdog::progress();
@@ -160,7 +160,7 @@ impl Http {
         part.map_err(|error| self.unreadable(format!("{error} at {at}")))
     }
 
-    /// Only the root cause is kept: the rest repeats the URL, and would differ from call to call.
+    /// An error for a failed connection. It has only the root cause, as the rest repeats the URL.
     pub fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
         let cause =
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
@@ -181,7 +181,7 @@ fn client_builder() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
 }
 
-/// Nomad and Consul answer 500 for a bad request and for an outage alike.
+/// Whether a 500 means an outage. Nomad and Consul also answer 500 for a bad request.
 fn is_outage(reason: &str) -> bool {
     let signs = [
         "no cluster leader",

@@ -69,7 +69,8 @@ impl Splitter {
         self.buffer.extend_from_slice(chunk);
     }
 
-    /// An element must show where it ends, as every value but a number does.
+    /// Parses the next element. It must not be a bare number, which could continue in the next
+    /// chunk.
     fn next<T: DeserializeOwned>(&mut self) -> serde_json::Result<Split<T>> {
         loop {
             match (self.buffer.get(self.position), self.is_open) {

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::intents::Intents;
 
-/// The budget is spent once both limits are passed within the window.
+/// Removals are blocked once more than `apps`, and more than `percent` of all, went within
+/// `window`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Limits {
@@ -69,8 +70,8 @@ impl Budget {
     /// Charges the budget for a waiting removal that would stop `apps`. If that is over the limits,
     /// blocks the removal and returns false.
     pub fn admit(&mut self, apps: &[&AppId], limits: Limits, intents: &Intents) -> bool {
-        // A charge names the app's version. So an app is not charged twice after a crash, but is
-        // charged again if it was deployed since.
+        // Each charge is a hash of the app and its version. So an app is not charged twice after a
+        // crash, but is charged again if it was deployed since.
         let charges = apps.iter().map(|app| Hash::of(&(app, intents.desired_state(app).0)));
         let new: Vec<_> = charges.filter(|app| !self.removed.contains_key(app)).collect();
         let Some(all_but_last) = new.len().checked_sub(1) else { return true };

@@ -13,13 +13,13 @@ pub enum ReconcileError {
     /// A call to a server failed. Its [`Fault`] says whether another try may help.
     #[error(transparent)]
     Api(#[from] ApiError),
-    /// Nothing was changed, and the next pass starts from what is there now.
+    /// A check-and-set lost a race and changed nothing. The next pass reads the new state.
     #[error("the cluster changed meanwhile; trying again")]
     Conflict,
     /// A later pass may succeed with no one's help.
     #[error("{0}")]
     Retry(Cow<'static, str>),
-    /// It takes a person to put this right.
+    /// Trying again will not help: a person has to fix the cause.
     #[error("{0}")]
     Terminal(String),
 }
@@ -54,7 +54,7 @@ pub struct ApiError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// Nothing is known to be wrong with the request.
+    /// The server could not be reached or is in an outage, so the same request may work later.
     #[error("is unreachable: {0}")]
     Unreachable(String),
     #[error("denied {request} to the agent's token: {reason}")]

@@ -63,7 +63,7 @@ pub enum Slot {
     Waiting,
 }
 
-/// What is to become of an app, given its tenant and the overlay.
+/// What the writer should do with an app, given its tenant and the local decisions.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum DesiredState<'a> {
     Run(&'a AppIntent, &'a Tenant),
@@ -164,7 +164,7 @@ impl Intents {
             }
             (None, _) => return (version, DesiredState::Leave),
         };
-        // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
+        // Deleting a tenant deletes its apps, even one for which the hub sent no removal.
         let desired_state = tenant.map_or(DesiredState::Leave, |tenant| match &tenant.body {
             Body::Tenant(_) if tenant.since > Some(created) => DesiredState::Remove(Cause::Purged),
             Body::Tenant(tenant) => DesiredState::Run(app, tenant),

@@ -15,7 +15,7 @@ const REPAIRED: [&str; 6] = ["app", "cluster", "firewall", "mesh", "secret", "te
 
 static METRICS: OnceLock<Metrics> = OnceLock::new();
 
-/// The labels of every metric. They share one type, since each further type adds code.
+/// The labels of every metric. They share one type, since each further type enlarges the binary.
 pub type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {

@@ -67,7 +67,7 @@ pub fn sweep(dir: &Path) -> anyhow::Result<()> {
     for entry in fs::read_dir(dir).with_context(|| format!("cannot read {}", dir.display()))? {
         let entry = entry?;
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            // They do no harm, so a disk that has turned read-only need not stop the agent here.
+            // Ignore errors: the files are harmless, and a read-only disk need not stop the agent.
             let _ = fs::remove_file(entry.path());
         }
     }

@@ -24,7 +24,7 @@ use crate::model::intents::{Intents, Origin, Slot};
 use crate::model::local::LocalDecisions;
 use crate::store::data_dir;
 
-/// An empty file, there once the ledger has been filled.
+/// An empty file that marks the ledger as complete: see [`Intents::complete`].
 const COMPLETE: &str = "complete";
 const WAITING: &str = "waiting";
 const LOCAL_DECISIONS: &str = "site";
@@ -65,7 +65,8 @@ impl Ledger {
         })
     }
 
-    /// Only reads. A damaged file is left out, and makes the result incomplete.
+    /// Reads the ledger without writing. A damaged file is skipped, and makes the result
+    /// incomplete.
     pub fn read(dir: &Path, hub: &VerifyingKey) -> anyhow::Result<Intents> {
         let mut intents = Intents::default();
         let mut is_complete = dir.join(COMPLETE).exists();
@@ -158,7 +159,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// No name has a dot, so no two keys share a file.
+    /// The intent's file. Slashes become dots, which no name contains, so no two keys share a file.
     fn file(&self, key: &ObjectKey, slot: Slot) -> PathBuf {
         let name = key.to_string().replace('/', ".") + ".json";
         match slot {
@@ -180,7 +181,8 @@ async fn write(
     data_dir::blocking(move || changes.iter().try_for_each(apply).map(|()| writing)).await?
 }
 
-/// Returns whether `take` took every file.
+/// Passes each JSON file in `folder` to `take`. Returns false if the folder is missing or a file is
+/// damaged.
 fn read_each(
     folder: &Path,
     mut take: impl FnMut(&[u8]) -> Result<(), VerifyError>,

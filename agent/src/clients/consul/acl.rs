@@ -16,12 +16,12 @@ const ACL_NOT_FOUND: &str = "ACL not found";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Policy {
-    /// `None` until Consul has it.
+    /// `None` until it has been saved in Consul.
     #[serde(rename = "ID", skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub name: String,
     pub description: String,
-    /// Empty in a list.
+    /// Empty when the policy comes from a listing, which omits the rules.
     #[serde(default)]
     pub rules: String,
     /// The datacenters where it applies. Empty for all.
@@ -32,7 +32,7 @@ pub struct Policy {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Role {
-    /// `None` until Consul has it.
+    /// `None` until it has been saved in Consul.
     #[serde(rename = "ID", skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub name: String,
@@ -52,7 +52,7 @@ pub struct Token {
     pub grants: Grants,
 }
 
-/// When and for what a token was made.
+/// A token's description and the time at which it was created.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Login {
@@ -129,7 +129,7 @@ impl Consul {
         unless_says(ACL_NOT_FOUND, found).map(Option::flatten)
     }
 
-    /// Creates the thing, or with an ID replaces it.
+    /// Creates an ACL object of this `kind`, or replaces the one that has the `id`.
     pub(super) async fn save(
         &self,
         kind: &str,
@@ -139,7 +139,7 @@ impl Consul {
         self.0.request(Method::PUT, ["acl", kind].into_iter().chain(id)).json(body).done().await
     }
 
-    /// Older releases answer 200 for what is already gone, and newer ones 404.
+    /// Deletes an ACL object. If it is already gone, Consul answers 200 or 404, by release.
     async fn remove(&self, kind: &str, id: &str) -> Result<()> {
         optional(self.0.request(Method::DELETE, ["acl", kind, id]).success().await).map(drop)
     }
@@ -186,7 +186,7 @@ impl Consul {
         self.find(&["acl", "token", accessor]).await
     }
 
-    /// The caller's own, in a Consul that has ACLs.
+    /// The token that this client calls with. Fails if Consul has no ACLs.
     pub async fn own_token(&self) -> Result<Token> {
         self.0.get(["acl", "token", "self"]).read().await
     }
@@ -222,7 +222,7 @@ impl Consul {
         self.save("token", None, token).await
     }
 
-    /// Keeps the token's secret.
+    /// Updates the token. Its secret stays the same.
     pub async fn update_token(&self, token: &Token) -> Result<()> {
         self.save("token", Some(&token.accessor_id), token).await
     }

@@ -25,12 +25,12 @@ pub struct AuthMethod {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct JwtConfig {
-    /// In PEM.
+    /// The public keys that may sign a JWT, in PEM.
     #[serde(rename = "JWTValidationPubKeys", deserialize_with = "or_default")]
     pub keys: BTreeSet<String>,
     #[serde(deserialize_with = "or_default")]
     pub bound_audiences: Vec<String>,
-    /// From a claim to the name that rules know it by.
+    /// Maps each claim of the JWT to the name by which binding rules refer to it.
     #[serde(deserialize_with = "or_default")]
     pub claim_mappings: BTreeMap<String, String>,
     #[serde(flatten)]
@@ -40,7 +40,7 @@ pub struct JwtConfig {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct BindingRule {
-    /// `None` until Consul has it.
+    /// `None` until it has been saved in Consul.
     #[serde(rename = "ID", skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub description: String,
@@ -59,7 +59,7 @@ impl Consul {
         self.save("auth-method", None, method).await
     }
 
-    /// Keeps the tokens that it has given out.
+    /// Updates the auth method. The tokens that it has issued stay valid.
     pub async fn update_auth_method(&self, method: &AuthMethod) -> Result<()> {
         self.save("auth-method", Some(&method.name), method).await
     }

@@ -30,7 +30,7 @@ pub struct Registration {
     pub kind: String,
     /// Empty if the instance uses its node's address.
     pub address: String,
-    /// 0 for none, or for a number that is no port: Consul takes any.
+    /// 0 if the instance has no port, or one that is out of range. Consul accepts any number.
     #[serde(deserialize_with = "port")]
     pub port: u16,
     pub tags: Arc<[String]>,
@@ -49,7 +49,7 @@ struct OnNode {
     services: BTreeMap<String, Registration>,
 }
 
-/// Text that is only ever compared, and so is not kept.
+/// The hash of a JSON value. Tags are only compared, so their text need not stay in memory.
 struct Hashed(u64);
 
 impl<'de> Deserialize<'de> for Hashed {
@@ -71,7 +71,7 @@ impl Consul {
             let mut elements = JsonStream::new(&self.0, response);
             while let Some(name) = elements.next().await? {
                 let tags: Option<Option<Vec<Hashed>>> = elements.next().await?;
-                // A sum, because Consul's order varies between equal answers.
+                // Add the hashes up, because the order of the tags varies between equal answers.
                 let hashes = tags.into_iter().flatten().flatten().map(|tag| tag.0);
                 services.insert(name, hashes.fold(0, u64::wrapping_add));
             }

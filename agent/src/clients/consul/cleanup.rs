@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Consul, Cursor, Result};
 
-/// Each may depend on those after it, so this is the order to delete them in.
+/// Kinds of config entry, in the order to delete them in. Each may depend on those after it.
 const SERVICE_ENTRY_KINDS: [&str; 4] =
     ["service-router", "service-splitter", "service-resolver", "service-defaults"];
 
@@ -42,7 +42,7 @@ impl Consul {
         self.0.request(Method::PUT, ["catalog", "deregister"]).json(instance).done().await
     }
 
-    /// In an order in which they can be deleted.
+    /// The config entries of the services under `prefix`, in an order that is safe for deleting.
     pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
         let mut found = Vec::new();
         for kind in SERVICE_ENTRY_KINDS {

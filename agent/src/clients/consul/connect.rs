@@ -29,7 +29,7 @@ pub enum Intentions {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Intention {
-    /// `None` until Consul has it.
+    /// `None` until it has been saved in Consul.
     #[serde(rename = "ID", skip_serializing)]
     pub id: Option<String>,
     pub source_name: String,
@@ -46,10 +46,10 @@ pub struct ServiceIntentions {
     pub name: String,
     #[serde(deserialize_with = "or_default")]
     pub sources: Vec<Source>,
-    /// 0 until Consul has it.
+    /// 0 for an entry that is not in Consul yet.
     #[serde(skip_serializing)]
     pub modify_index: u64,
-    /// Written back as it was read.
+    /// The other fields, which a write sends back unchanged.
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -58,12 +58,12 @@ pub struct ServiceIntentions {
 #[serde(rename_all = "PascalCase")]
 pub struct Source {
     pub name: String,
-    /// `None` where it has rules for each HTTP request instead.
+    /// `None` for an L7 intention, which has rules for HTTP requests instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Written back as it was read.
+    /// The other fields, which a write sends back unchanged.
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -128,14 +128,14 @@ impl Consul {
         Ok(roots.into_iter().flatten().map(|root| root.pem).collect())
     }
 
-    /// The node's Consul agent makes the key, and renews the certificate well before it ends.
+    /// Watches the service's mesh certificate. The node's Consul agent creates and renews it.
     pub async fn watch_leaf(&self, service: &str, cursor: &mut Cursor) -> Result<Leaf> {
         let request = self.0.get(["agent", "connect", "ca", "leaf", service]);
         let leaf = self.blocking_json(request, cursor).await?;
         leaf.ok_or_else(|| self.0.unreadable("it has no certificate to give"))
     }
 
-    /// Consul moves to the newer API once all its servers have it.
+    /// Lists the intentions. It uses the older API while any server is from before Consul 1.9.
     pub async fn intentions(&self) -> Result<Intentions> {
         let (servers, _) = self.instances("consul").await?;
         let mut versions = servers.iter().filter_map(|it| it.service.meta.get("version"));
@@ -175,7 +175,7 @@ impl Consul {
         Ok(answer != false)
     }
 
-    /// A fake, which serves the API at its root.
+    /// A client for a fake Consul that serves the API at `/` instead of `/v1`.
     #[cfg(test)]
     pub fn fake_at(address: std::net::SocketAddr) -> Self {
         Self(super::Http::plain("Consul", &address.to_string()).unwrap())

@@ -55,7 +55,7 @@ pub struct Check {
 pub struct ServiceEntry {
     pub node: Node,
     pub service: Registration,
-    /// The instance's, and its node's.
+    /// The checks of the instance and of its node.
     pub checks: Vec<Check>,
 }
 
@@ -73,7 +73,7 @@ impl Consul {
         Ok(!own.is_empty() && own.iter().all(|it| it.status.is_passing()))
     }
 
-    /// Watches the critical checks. The index covers all checks, but others may not wake the query.
+    /// Watches the critical checks. A change to any other check may not wake the query.
     pub async fn watch_failing_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
         self.blocking_list(self.0.get(["health", "state", "critical"]), cursor).await
     }
@@ -84,11 +84,11 @@ impl Consul {
         Ok((self.blocking_list(self.0.get(["health", "state", "any"]), &mut cursor).await?, cursor))
     }
 
-    /// The cursor is at the service's latest change.
+    /// Lists the service's instances, with a cursor at the service's latest change.
     pub async fn instances(&self, service: &str) -> Result<(Vec<ServiceEntry>, Cursor)> {
         let mut cursor = Cursor::default();
         match self.blocking_list(self.0.get(["health", "service", service]), &mut cursor).await {
-            // Consul takes names, such as `..`, that no URL can ask for.
+            // Consul registers names, such as `..`, that no URL can ask for. Treat those as empty.
             Err(ApiError { fault: Fault::Refused { status, .. }, .. })
                 if !status.is_server_error() =>
             {

@@ -111,8 +111,8 @@ impl Consul {
         self.kv(Method::PUT, key).query(&[("release", session)]).done().await
     }
 
-    /// Consul ends a session between one and two `ttl`s after its last renewal, and then keeps its
-    /// keys from others for `lock_delay`.
+    /// Creates a session. Consul ends it between one and two `ttl`s after its last renewal, and
+    /// then lets no one lock its keys for `lock_delay`.
     pub async fn create_session(
         &self,
         name: &str,

@@ -42,12 +42,12 @@ pub(super) const ENV_VARS: EnvVars = EnvVars {
     skip_verify: ("CONSUL_HTTP_SSL_VERIFY", false),
 };
 
-/// A query that Consul never answers is noticed, and a missed change caught up, within this time.
+/// How long a blocking query waits. A hung query or a missed change is noticed within this time.
 const WAIT: Duration = Duration::from_secs(20);
 
 pub struct Consul(Http);
 
-/// Where a series of blocking queries has got to. The default is the start: no waiting.
+/// The position of a series of blocking queries. With the default, a query answers at once.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Cursor {
     pub index: u64,
@@ -79,7 +79,7 @@ impl Consul {
         Http::simulated(ENV_VARS.server, transport).map(Self)
     }
 
-    /// As `CONSUL_HTTP_ADDR` takes it.
+    /// Consul's address, in the form that `CONSUL_HTTP_ADDR` takes.
     pub fn address(&self) -> Option<String> {
         Some(self.0.origin())
     }
@@ -91,7 +91,7 @@ impl Consul {
 
     /// Waits until the answer may differ from that at `cursor`. `None` is a 404.
     async fn blocking(&self, request: Call<'_>, cursor: &mut Cursor) -> Result<Option<Response>> {
-        // Taken, so that the query after a failure starts over.
+        // Reset the cursor, so that if this query fails the next one does not block.
         let mut from = std::mem::take(cursor);
         let request = request
             .query(&[("index", from.index.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);

@@ -16,13 +16,13 @@ pub struct Namespace {
     pub description: String,
     #[serde(deserialize_with = "or_default")]
     pub meta: BTreeMap<String, String>,
-    /// Set while Consul empties it, in the background.
+    /// Set once the namespace is deleted, while Consul empties it in the background.
     #[serde(skip_serializing)]
     pub deleted_at: Option<String>,
 }
 
 impl Consul {
-    /// The community edition has no such route.
+    /// Whether this is Consul Enterprise. The community edition has no API for namespaces.
     pub async fn has_namespaces(&self) -> Result<bool> {
         Ok(unless_says("unlicensed", self.namespace("default").await)?.flatten().is_some())
     }

@@ -20,14 +20,14 @@ pub struct AgentPolicy {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct AgentToken {
-    /// `None` until Nomad has it.
+    /// `None` until it has been saved in Nomad.
     #[serde(rename = "AccessorID", skip_serializing_if = "Option::is_none")]
     pub accessor_id: Option<String>,
     pub name: String,
     pub r#type: String,
     #[serde(default, deserialize_with = "or_default")]
     pub policies: Vec<String>,
-    /// Good in every region, which making a namespace from any but the first takes.
+    /// Valid in every region. Creating a namespace outside the authoritative region needs that.
     pub global: bool,
     /// Lower for a token that was made earlier.
     #[serde(default, skip_serializing)]
@@ -62,7 +62,7 @@ impl Nomad {
         unless_says(Self::ACLS_OFF, self.get(["acl", "tokens"]).read().await)
     }
 
-    /// The caller's own. `None` where Nomad has no ACLs.
+    /// The token that this client calls with. `None` if Nomad has no ACLs.
     pub async fn own_token(&self) -> Result<Option<AgentToken>> {
         // Releases differ in how they say that ACLs are off.
         let token = unless_says(Self::ACLS_OFF, self.get(["acl", "token", "self"]).read().await)?;

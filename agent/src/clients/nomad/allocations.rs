@@ -1,5 +1,5 @@
-//! Calls that Nomad passes on to an allocation's node. It ignores the namespace of each of them, so
-//! they take only an [`Allocation`] that came from a list.
+//! Calls that Nomad forwards to an allocation's node. Nomad does not check their namespace, so they
+//! take an [`Allocation`] from a listing and never an ID that a user gave.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use super::{Allocation, Nomad, Result};
 
 const LOGS: &str = "alloc/logs";
 
-/// Nomad refuses a restart at once, but confirms one only when the tasks have stopped. That can
-/// take their whole grace period, and goes on whether or not anyone waits for it.
+/// How long to wait for a restart to be refused. Nomad confirms one only when the tasks have
+/// stopped, which can take their whole grace period, and goes on even if no one waits.
 const RESTART_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Deserialize)]
@@ -29,7 +29,7 @@ impl Nomad {
         self.get(["client", "fs", "ls", &allocation.id]).query(&[("path", LOGS)]).list().await
     }
 
-    /// A `limit` of 0 would read all the rest.
+    /// Reads up to `limit` bytes. It asks for at least 1, since to Nomad 0 means the whole file.
     pub async fn read_log(
         &self,
         allocation: &Allocation,
@@ -44,7 +44,7 @@ impl Nomad {
         response.bytes().await.map_err(|error| self.http.unreachable(&error))
     }
 
-    /// Restarts its running tasks where they are.
+    /// Restarts the allocation's running tasks in place.
     pub async fn restart(&self, allocation: &Allocation) -> Result<()> {
         let path = ["client", "allocation", &allocation.id, "restart"];
         let request = self.request(Method::POST, path).with(|it| it.body("{}"));

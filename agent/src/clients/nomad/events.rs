@@ -19,14 +19,14 @@ use crate::model::error::Fault;
 /// Nomad sends a heartbeat every 30 s.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
-/// A line holds whole jobs and allocations. A longer one ends the stream, and a timer catches up.
+/// The limit on one line of events. A longer line ends the stream, and periodic passes catch up.
 const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
 
 /// An index in the future starts the stream at its tail.
 const TAIL: u64 = u64::MAX / 2;
 
-/// From writing a namespace to opening the stream again. The server that the stream comes from may
-/// be a follower, which learns of the namespace a little later.
+/// The pause between writing a namespace and reopening the stream. The stream may come from a Raft
+/// follower, which learns of the namespace a little later.
 const REOPEN_DELAY: Duration = Duration::from_secs(1);
 
 type Lines = BoxStream<'static, io::Result<String>>;
@@ -51,7 +51,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// The IDs that the event is filed under, its job's among them.
+    /// The IDs of the objects that the event is about, including its job's.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.filter_keys.iter().chain([&self.key]).map(String::as_str)
     }
@@ -62,7 +62,7 @@ impl Event {
 pub struct Events<'a> {
     nomad: &'a Nomad,
     lines: Lines,
-    /// Of the last batch. Before there is one it is 1, which is older than any that Nomad keeps.
+    /// The Raft index of the last batch. It starts at 1, from which Nomad replays all that it has.
     index: u64,
     reopen_at: Option<Instant>,
 }

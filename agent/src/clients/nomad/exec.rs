@@ -60,7 +60,7 @@ impl Nomad {
         ExecRequest { task, command, tty, .. }: &ExecRequest,
     ) -> Result<(ExecWriter, ExecReader)> {
         let command = serde_json::to_string(command).expect("strings can be written as JSON");
-        // The time-out ends with the handshake.
+        // The request's time-out covers only the handshake, not the command.
         let request = self.get(["client", "allocation", &allocation.id, "exec"]).with(|request| {
             request
                 .query(&[("task", task), ("command", &command), ("tty", &tty.to_string())])
@@ -85,7 +85,7 @@ impl Nomad {
 }
 
 impl ExecWriter {
-    /// If the socket has closed, the [`ExecReader`] says why.
+    /// Sends input to the command. Errors are ignored, since the [`ExecReader`] reports them.
     pub async fn send(&mut self, input: ExecInput) {
         let input = match input {
             ExecInput::Stdin { data } => Input::Stdin(Pipe { data, close: false }),

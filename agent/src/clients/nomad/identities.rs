@@ -15,7 +15,8 @@ use super::{Nomad, Result};
 enum Jwk {
     #[serde(rename = "RSA")]
     Rsa { n: String, e: String },
-    /// Left from before Nomad 1.7, and never used for another server.
+    /// A key of another type, from before Nomad 1.7. No identity for Consul or Vault is signed with
+    /// it.
     #[serde(other)]
     Other,
 }

@@ -50,8 +50,8 @@ const ENV_VARS: EnvVars = EnvVars {
     skip_verify: ("NOMAD_SKIP_VERIFY", true),
 };
 
-/// The agent purges a job only once its allocations have ended, so the evaluation that follows has
-/// nothing to do and gets the lowest priority. That also tells it from a purge by someone else.
+/// The evaluation priority of the agent's purges, by which it tells them from other people's. It
+/// can be the lowest, since the agent purges a job only once its allocations have ended.
 const OWN_PURGE_PRIORITY: u8 = 1;
 
 pub struct Nomad {
@@ -179,8 +179,8 @@ impl<'n> Scoped<'n> {
         }
     }
 
-    /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional, so this
-    /// registers it again. `None` if Nomad no longer admits it, which it says before it compares.
+    /// Stops the job if it is still at `index`. A `DELETE` cannot be conditional, so this registers
+    /// the job again with `Stop` set. `None` if Nomad now rejects the job itself.
     pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<CasOutcome>> {
         let job: Option<serde_json::Map<_, _>> = optional(self.get(["job", id]).read().await)?;
         let Some(mut job) = job else { return Ok(Some(CasOutcome::Conflict)) };

@@ -14,7 +14,7 @@ use crate::clients::http::TIMEOUT;
 use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
-/// A query that Nomad never answers is noticed, and a restore caught up with, within this time.
+/// How long a blocking query waits. A hung query or a restore is noticed within this time.
 const WAIT: Duration = Duration::from_secs(20);
 
 /// Nomad keeps hours of finished allocations, which would be most of the answer.
@@ -90,7 +90,7 @@ impl NetworkAllocation {
         &self.allocated_resources.shared.ports
     }
 
-    /// Whether its job asked for this very number.
+    /// Whether `port` is a static port, whose number the job chose.
     pub fn has_reserved(&self, port: &HostPort) -> bool {
         let networks = self.allocated_resources.shared.networks.iter();
         networks.flat_map(|it| &it.reserved_ports).any(|it| it.label == port.label)
@@ -130,16 +130,16 @@ impl Nomad {
         self.watch_list(self.filtered_allocations(UNFINISHED).query(&RESOURCES), index).await
     }
 
-    /// Fails unless the token may read allocations in every namespace. Nomad shortens the list of all
-    /// namespaces in silence, but refuses a query for one that is not the token's.
+    /// Fails unless the token may read allocations in every namespace. Nomad silently filters a
+    /// list of all namespaces, so this asks for the platform's own, which Nomad would refuse.
     pub async fn check_sees_all_allocations(&self) -> Result<()> {
         let namespace = Namespace::of_platform();
         let query = [("namespace", namespace.as_str()), ("per_page", "1")];
         self.get(["allocations"]).query(&query).done().await
     }
 
-    /// Waits until the list may differ from that at `index`. At 0, which a failure leaves, it
-    /// answers at once.
+    /// A blocking query for a list. A failure sets `index` to 0, so that the next query answers at
+    /// once.
     async fn watch_list<T: DeserializeOwned>(
         &self,
         request: Call<'_>,

@@ -63,7 +63,7 @@ impl Nomad {
         Ok(all.into_iter().map(|it| (it.node, it.namespace)).collect())
     }
 
-    /// Has Nomad place nothing more on the node. It takes no right to write if that is so already.
+    /// Stops new placements on the node. If it is ineligible already, no write access is needed.
     pub async fn make_ineligible(&self, node: &str) -> Result<()> {
         if self.node(node).await?.scheduling_eligibility != "ineligible" {
             let request = self.request(Method::POST, ["node", node, "eligibility"]);
@@ -90,7 +90,7 @@ impl Nomad {
         self.get(["status", "peers"]).read().await
     }
 
-    /// The addresses that a node's cloud has told it of. A public one is often on no interface.
+    /// The node's addresses from its cloud's metadata. A public one is often on no interface.
     pub async fn cloud_addresses(&self, node: &str) -> Result<Vec<IpAddr>> {
         Ok(self.node(node).await?.cloud_addresses())
     }
@@ -107,7 +107,7 @@ impl Node {
         self.scheduling_eligibility == "eligible"
     }
 
-    /// Each cloud has its own names for them, all under one prefix.
+    /// Each cloud names these attributes differently, but all start with `unique.platform.`.
     fn cloud_addresses(&self) -> Vec<IpAddr> {
         let own = self.attributes.iter().filter(|(name, _)| {
             // Google's custom metadata is there too, and can name any machine.

@@ -26,7 +26,7 @@ struct Annotations {
     groups: BTreeMap<String, Updates>,
 }
 
-/// Numbers of allocations.
+/// How many allocations of a group the scheduler would place, stop or update.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Updates {
@@ -42,7 +42,7 @@ impl Plan {
         self.diff.changes()
     }
 
-    /// Meaningless for a job with no [changes](Self::changes).
+    /// The group's updates. Ignore them if the job has no [changes](Self::changes).
     pub fn updates(&self, group: &str) -> Updates {
         self.annotations.groups.get(group).copied().unwrap_or_default()
     }

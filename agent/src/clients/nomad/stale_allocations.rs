@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{Allocation, Scoped};
 
-/// Most allocations end within this time of being told to, and so their nodes are never asked.
+/// Most allocations stop within this time. A node is asked only about those that take longer.
 const USUAL_STOP: TimeDelta = TimeDelta::seconds(30);
 
 impl Scoped<'_> {
@@ -23,8 +23,8 @@ impl Scoped<'_> {
 
     /// Whether an allocation that was told to stop, and last changed at `modify_time`, has ended.
     ///
-    /// No call gives a node's own view of it. But a node deletes an allocation's files, when asked
-    /// or by itself, only once that has ended.
+    /// Nomad has no call for a node's own view of an allocation. So this asks the node to collect
+    /// it, which works only once it has ended, and then checks whether its files are gone.
     pub(super) async fn has_ended_on_node(self, id: &str, modify_time: i64) -> bool {
         if modify_time == 0 || Utc::now() - DateTime::from_timestamp_nanos(modify_time) < USUAL_STOP
         {

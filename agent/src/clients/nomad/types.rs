@@ -114,7 +114,7 @@ impl JobStub {
         self.status == "dead"
     }
 
-    /// Its ID, or for a run that of its periodic job.
+    /// The job's ID. For a run of a periodic job, the ID of that parent job.
     pub fn family(&self) -> &str {
         if self.parent_id.is_empty() { &self.id } else { &self.parent_id }
     }
@@ -199,12 +199,12 @@ pub struct Allocation {
 #[serde(default, rename_all = "PascalCase")]
 pub struct DeploymentStatus {
     pub healthy: Option<bool>,
-    /// When that was decided.
+    /// When the allocation was found healthy or unhealthy.
     pub timestamp: Option<DateTime<Utc>>,
 }
 
 impl Allocation {
-    /// It may still have processes on its node.
+    /// Whether it is pending or running, and so may have processes on its node.
     pub fn is_active(&self) -> bool {
         matches!(&*self.client_status, "pending" | "running")
     }
@@ -238,7 +238,7 @@ pub struct TaskEvent {
     /// In nanoseconds since 1970.
     pub time: i64,
     pub display_message: String,
-    /// The task is not started again after it.
+    /// Whether the event failed the task, so that Nomad does not restart it.
     pub fails_task: bool,
     #[serde(deserialize_with = "or_default")]
     pub details: Meta,
@@ -271,7 +271,7 @@ pub struct Evaluation {
     pub failed_groups: BTreeMap<String, PlacementFailure>,
 }
 
-/// Each map counts nodes by the reason that they were passed over.
+/// Why a group could not be placed. Each map counts the rejected nodes by reason.
 #[serde_with::apply(BTreeMap => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -291,7 +291,7 @@ pub struct Volume {
     #[serde(rename = "NodeID")]
     pub node_id: String,
     pub namespace: String,
-    /// Empty in a list.
+    /// Empty when the volume comes from a listing, which omits the path.
     pub host_path: String,
     #[serde(rename = "PluginID")]
     pub plugin_id: String,
@@ -324,7 +324,7 @@ impl Diff {
         let prefix = if self.name.is_empty() { String::new() } else { format!("{}.", self.name) };
         let mut names: Vec<_> =
             fields.chain(parts.flat_map(Self::changes)).map(|it| format!("{prefix}{it}")).collect();
-        // Each item of a list has the list's name.
+        // Nomad reports each changed item of a list under the name of the list.
         names.dedup();
         names
     }

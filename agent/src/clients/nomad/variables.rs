@@ -9,13 +9,13 @@ use super::{CasOutcome, Nomad, Result, Scoped};
 use crate::clients::call::{Call, optional};
 use crate::clients::or_default;
 
-/// It has no `Debug`, since its items may be secret.
+/// A Nomad variable. It has no `Debug`, since its items may be secret.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Variable {
     #[serde(deserialize_with = "or_default")]
     pub items: BTreeMap<String, String>,
-    /// 0 for one that does not exist.
+    /// 0 for a variable that does not exist yet.
     pub modify_index: u64,
 }
 
@@ -29,7 +29,7 @@ pub struct WorkloadPolicy {
     pub workloads: Option<Workloads>,
 }
 
-/// The tasks whose identities have a policy.
+/// The jobs whose workload identities a policy is attached to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Workloads {

@@ -18,7 +18,8 @@ pub struct JwtConfig {
     pub default_role: String,
 }
 
-/// Writing a role leaves out what is not given, so this names all that decides who gets what.
+/// A role of the JWT auth method. Vault keeps any field that a write omits, so all that affect
+/// access are here.
 #[serde_with::apply(Vec => #[serde(deserialize_with = "or_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

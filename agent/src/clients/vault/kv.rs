@@ -12,9 +12,9 @@ use crate::clients::or_default;
 
 type Texts = BTreeMap<String, String>;
 
-/// It has no `Debug`, since its items are secret.
+/// A secret in the KV engine. It has no `Debug`, so that its items cannot be logged.
 pub struct Entry {
-    /// 0 while it has only metadata.
+    /// The current version. 0 if the entry has metadata but no data yet.
     pub version: u64,
     pub labels: Texts,
     /// `None` if that version was deleted. A value that is not text is given as JSON.

@@ -22,7 +22,8 @@ pub struct Adjustments {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct PinnedScale {
     replicas: u32,
-    /// The scale in the app's document at the time. The pin lasts while that stays the same.
+    /// The scale in the app's document when the pin was made. A deploy that changes it ends the
+    /// pin.
     over: Scale,
 }
 
@@ -43,7 +44,7 @@ impl Adjustments {
         (component.kind.has_replicas() && pin.over == component.scale).then_some(pin.replicas)
     }
 
-    /// Drops what no longer applies, so that a later revision cannot bring it back.
+    /// Drops the pins and restart counts that `components` has outdated, so that they never return.
     pub fn retain_for(&mut self, components: &[Component]) {
         let named = |name: &ComponentName| components.iter().find(|it| it.name == *name);
         self.pins.retain(|name, pin| named(name).is_some_and(|it| it.scale == pin.over));

@@ -24,7 +24,7 @@ use crate::store::Store;
 
 const FOLDER: &str = "intents/horizon/";
 
-/// Far more than an intent takes to reach the mirror, or than the nodes' clocks differ by.
+/// A safety margin: far more than an intent takes to reach the mirror, or than clocks differ by.
 const MARGIN: Duration = Duration::from_hours(24);
 
 /// How often removals are expired. Each new cutoff has the writer check the whole mirror.

@@ -28,11 +28,11 @@ pub struct JobHistory {
 
 impl Stored for JobHistory {}
 
-/// A job as a pass found it.
+/// The version of a job that a reconcile pass found in Nomad.
 pub struct JobVersion {
     pub id: String,
     pub index: u64,
-    /// A task's run stays with the revision that started it.
+    /// Whether it is a one-off task, which keeps the revision that started it.
     pub is_task: bool,
 }
 
@@ -64,13 +64,15 @@ impl JobHistory {
         records.delete_key(&path(records.store, app)).await
     }
 
-    /// A run of a cron-task is a job of its own, whose index follows that of its parent's version.
+    /// The revision of the last version at or before `index`. That also finds a periodic run's
+    /// parent.
     pub fn revision(&self, job: &str, index: u64) -> Option<u32> {
         let (_, revision) = self.jobs.get(job)?.range(..=index).next_back()?;
         (*revision > 0).then_some(*revision)
     }
 
-    /// Once a revision is healthy, the jobs that it did not change belong to it too.
+    /// The history after a pass. Once a revision is healthy, the jobs it left unchanged belong to
+    /// it too.
     fn after(&self, jobs: &[JobVersion], revision: u32, is_healthy: bool) -> Self {
         let jobs = jobs.iter().map(|JobVersion { id, index, is_task }| {
             let mut versions = self.jobs.get(id).cloned().unwrap_or_default();

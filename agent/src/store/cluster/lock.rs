@@ -27,10 +27,11 @@ use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ApiError;
 use crate::store::Store;
 
-/// The least session TTL that Consul allows. It frees a dead writer's lock after twice this.
+/// The session's TTL, the least that Consul allows. A dead writer's lock is freed within twice
+/// this.
 pub(super) const TTL: Duration = Duration::from_secs(10);
 
-/// Two renewals may fail before the session is at risk.
+/// How often the session is renewed. Two renewals in a row may fail within the TTL.
 const RENEWAL: Duration = Duration::from_secs(3);
 
 /// Consul's lock delay. It can be short, because each write of a record checks the session.
@@ -86,7 +87,8 @@ impl<'a> Lock<'a> {
             is_cut_off: false,
         };
         let (key, session) = (super::key(store, "writer"), ArcSwapOption::empty());
-        // On another machine, the holder is more likely the original than an earlier process.
+        // If the data directory was copied here, the holder is probably the original agent, still
+        // running.
         let may_resume = !store.identity.is_from_another_machine();
         Self { store, key, me, session, is_starting: may_resume.into() }
     }

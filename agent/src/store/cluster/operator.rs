@@ -120,7 +120,8 @@ impl<'a> Operator<'a> {
                 && !matches!(intents.desired_state(&id), (_, DesiredState::Run(now, _)) if is_claim(now)),
             "{id} is a resource, which only the hub can change; a hold leaves it to you"
         );
-        // The app's intent may be left from an earlier tenant of the same name.
+        // If the tenant was deleted and created again, the app's version may be older than the
+        // tenant.
         let since = intents.tenant(&id.tenant).and_then(|tenant| tenant.since);
         let base = since.into_iter().fold(intents.desired_state(&id).0, Ord::max);
         let new = Box::new(Override { note, app, document, base, accepted: None });

@@ -54,8 +54,8 @@ pub struct Slot<'a> {
 }
 
 impl<'a> Records<'a> {
-    /// The version at which to remove an object that has no intent. Once its record is deleted, the
-    /// object may be made again at any version.
+    /// The version to use when removing an object that has no intent. It passes every version
+    /// check, and afterwards the object may be created again at any version.
     pub const ANY_VERSION: Generation = Generation(u64::MAX);
 
     /// Opens the object's record. Fails if a newer version has been applied, even a removal.

@@ -32,7 +32,7 @@ pub struct Replica {
     pub version: Option<Version>,
     /// `None` once the record is deleted.
     pub value: Option<String>,
-    /// The index at which Consul stored it. It orders a value that has no serial number.
+    /// Consul's modify index for it. It orders values from release 0.1.0, which have no serial.
     pub written: u64,
 }
 
@@ -208,7 +208,7 @@ impl Replicas {
         contents.is_unsaved |= contents.all.remove(path).is_some();
     }
 
-    /// The pause between two scans or saves of all records. Like their cost, it grows with each.
+    /// The pause between two scans or saves of all records: 1 ms for each, so the load stays level.
     pub fn scan_delay(&self) -> Duration {
         Duration::from_millis(self.lock().all.len() as u64)
     }

@@ -108,7 +108,8 @@ impl Detector<'_> {
     async fn repair(&mut self, path: &str) -> Result<bool> {
         let known = self.store.replicas.get(path);
         let Lookup { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
-        // If Nomad has something newer still, the writer is at work or the next listing shows it.
+        // If a newer value has just turned up, the writer is still writing it. A later listing
+        // rechecks.
         if is_in_consul || newest != known {
             return Ok(false);
         }

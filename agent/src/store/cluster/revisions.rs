@@ -62,7 +62,7 @@ impl<'a> Revisions<'a> {
         self.versions.last().is_some_and(|oldest| oldest.content < content)
     }
 
-    /// Notes that `intent` is healthy, and puts back what Consul has lost of that.
+    /// Records that `intent` is healthy, and stores it again if Consul has lost it.
     pub async fn add(mut self, records: &Records<'_>, intent: &Verified) -> Result<()> {
         if !self.has_been_healthy(intent.version.content) {
             self.versions.insert(0, intent.version);
@@ -86,7 +86,7 @@ impl<'a> Revisions<'a> {
         if self.has_been_healthy(content) { Ok(None) } else { self.before(content).await }
     }
 
-    /// The newest that is older than `content`, if Consul has it with the hub's signature.
+    /// The newest healthy revision before `content`, if Consul has it with the hub's signature.
     pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>> {
         let older = self.versions.iter().find(|version| version.content < content);
         let Some(version) = older else { return Ok(None) };

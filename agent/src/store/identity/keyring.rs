@@ -114,7 +114,7 @@ impl Keyring {
         self.0.contents.load().machine.clone()
     }
 
-    /// Whether the key was made here and in this boot, so that no image can have carried it.
+    /// Whether the key was made on this machine since it booted, and so cannot come from an image.
     pub(super) fn is_fresh(&self) -> bool {
         self.machine() == Some(Machine::this()) && self.0.contents.load().boot == machine::boot()
     }

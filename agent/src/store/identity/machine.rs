@@ -18,13 +18,13 @@ impl Machine {
         Self { host, id: hash_of("/etc/machine-id") }
     }
 
-    /// One machine may get a new name or a new id, so both have to differ.
+    /// Whether both the name and the id differ. Either one alone can change on the same machine.
     pub fn is_other_than(&self, other: &Self) -> bool {
         self.host != other.host && self.id.zip(other.id).is_some_and(|(a, b)| a != b)
     }
 }
 
-/// Differs for each boot, and so for each machine that is started from one image.
+/// A hash of the kernel's boot id. It differs even between machines started from one image.
 pub fn boot() -> Option<Hash> {
     hash_of("/proc/sys/kernel/random/boot_id")
 }

@@ -72,7 +72,7 @@ impl LogFile {
     }
 }
 
-/// Each line starts with its line break, so that one which was torn takes no other with it.
+/// Encodes entries. Each starts with a line break, so a half-written line cannot damage the next.
 fn text<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Vec<u8> {
     entries.flat_map(|entry| [vec![b'\n'], entry.encode()]).collect::<Vec<_>>().concat()
 }

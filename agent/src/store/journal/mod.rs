@@ -77,7 +77,7 @@ impl Journal {
         }
     }
 
-    /// The next entries for a hub that has those up to `marks`, once there are any.
+    /// Waits for entries that the hub lacks, and returns a batch. `marks` says which ones it has.
     pub async fn after(&self, marks: &Marks) -> Vec<Arc<Entry>> {
         let mut recorded = self.entries.subscribe();
         let has_more =

@@ -8,7 +8,7 @@ use super::Ledger;
 use crate::model::error::ApiError;
 use crate::model::intents::Origin;
 
-/// Each intent is synced to disk, and a hold has to wait for the batch that is being written.
+/// Limits how long a batch locks the ledger, since a new hold must wait while it is synced to disk.
 const MAX_BATCH: usize = 256;
 
 /// Collects intents into batches. Each change of the ledger wakes the controllers, which go through
@@ -23,7 +23,7 @@ impl<'a> CatchUp<'a> {
         Self { ledger, batch: Vec::new() }
     }
 
-    /// The intent may not be in effect until [`Self::flush`] returns.
+    /// Adds `intent` to the batch. It may not be in effect until [`Self::flush`] returns.
     pub async fn push(&mut self, intent: Arc<Verified>) -> anyhow::Result<()> {
         self.batch.push(intent);
         let size = MAX_BATCH.min(self.ledger.intents.load().in_effect.len() / 4);
