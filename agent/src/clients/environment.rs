@@ -61,10 +61,8 @@ impl ConnectionSources<'_> {
         let Setting { name, value: address } = given
             .unwrap_or_else(|| Setting { name: address.into(), value: default_address.into() });
         if let Some(socket) = address.strip_prefix("unix://") {
-            return Ok((
-                "http://localhost".parse()?,
-                client.unix_socket(socket).tls_certs_only([]),
-            ));
+            let client = client.unix_socket(socket).tls_certs_only([]);
+            return Ok(("http://localhost".parse()?, client));
         }
         let use_tls = use_tls.map_or(Ok(None), |name| self.flag(name))?;
         let Access { ca_file, cert_file, server_name, .. } = self.file;

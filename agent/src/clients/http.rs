@@ -110,11 +110,6 @@ impl Http {
         Call { http: self, request: target.client.get(url).timeout(TIMEOUT) }
     }
 
-    /// The server's scheme, host and port.
-    pub fn origin(&self) -> String {
-        self.target.load().base.origin().ascii_serialization()
-    }
-
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let (client, request) = request.build_split();
         let request = request.map_err(|error| self.unreachable(&error))?;
@@ -164,7 +159,8 @@ impl Http {
     pub fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
         let cause =
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-        self.error(Fault::Unreachable(format!("{cause} ({})", self.origin())))
+        let origin = self.target.load().base.origin().ascii_serialization();
+        self.error(Fault::Unreachable(format!("{cause} ({origin})")))
     }
 
     pub fn unreadable(&self, cause: impl Display) -> ApiError {

@@ -117,9 +117,7 @@ impl Intents {
     pub fn insert(&mut self, intent: Arc<Verified>, slot: Slot) -> bool {
         let (key, version) = (intent.key(), Some(intent.version));
         match slot {
-            Slot::Waiting if self.version(&key) < version => {
-                drop(self.waiting.0.insert(key, intent))
-            }
+            Slot::Waiting if self.version(&key) < version => _ = self.waiting.0.insert(key, intent),
             Slot::InEffect if self.version_in_effect(&key) < version => {
                 if self.version(&key) <= version {
                     self.waiting.0.remove(&key);

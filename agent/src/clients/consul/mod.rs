@@ -81,7 +81,7 @@ impl Consul {
 
     /// Consul's address, in the form that `CONSUL_HTTP_ADDR` takes.
     pub fn address(&self) -> Option<String> {
-        Some(self.0.origin())
+        Some(self.0.get([]).request.build().ok()?.url().origin().ascii_serialization())
     }
 
     /// The `address:port` of each server.

@@ -48,12 +48,12 @@ impl Nomad {
             name: node.name,
             address: node.address,
             datacenter: node.datacenter,
-            node_class: node.node_class,
-            node_pool: node.node_pool,
+            node_class: node.class,
+            node_pool: node.pool,
             status: node.status,
             draining: node.drain,
             version: node.version,
-            resources: node.node_resources.compute(),
+            resources: node.resources.compute(),
         };
         self.page(request, page, view).await
     }

@@ -22,8 +22,10 @@ pub(super) struct Node {
     pub name: String,
     pub address: String,
     pub datacenter: String,
-    pub node_class: String,
-    pub node_pool: String,
+    #[serde(rename = "NodeClass")]
+    pub class: String,
+    #[serde(rename = "NodePool")]
+    pub pool: String,
     pub status: String,
     pub scheduling_eligibility: String,
     pub drain: bool,
@@ -31,8 +33,8 @@ pub(super) struct Node {
     pub version: String,
     #[serde(deserialize_with = "or_default")]
     pub attributes: Meta,
-    #[serde(deserialize_with = "or_default")]
-    pub node_resources: Resources,
+    #[serde(rename = "NodeResources", deserialize_with = "or_default")]
+    pub resources: Resources,
     #[serde(deserialize_with = "or_default")]
     reserved_resources: Resources,
 }
@@ -100,7 +102,7 @@ impl Node {
     /// The node's resources less its reserved ones, if it is ready and eligible.
     pub(super) fn allocatable(&self) -> Option<Compute> {
         let takes_work = self.status == "ready" && self.is_eligible();
-        takes_work.then(|| self.node_resources.compute().less(self.reserved_resources.compute()))
+        takes_work.then(|| self.resources.compute().less(self.reserved_resources.compute()))
     }
 
     pub(super) fn is_eligible(&self) -> bool {

@@ -25,7 +25,7 @@ pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
         Some(left) if left.is_fresh() && !has_run => return Ok(left),
         // Delete only another machine's journal. This one's may have events that the hub lacks.
         Some(left) if left.machine().is_some_and(|it| it != Machine::this()) => {
-            data_dir::remove(&dir.join(journal::FILE))?
+            data_dir::remove(&dir.join(journal::FILE))?;
         }
         _ => {}
     }
