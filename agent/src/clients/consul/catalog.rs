@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer};
+use reqwest::Method;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Consul, Cursor, Result};
@@ -59,6 +60,14 @@ impl<'de> Deserialize<'de> for Hashed {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Instance {
+    #[serde(rename = "Node")]
+    pub node: String,
+    #[serde(rename = "ServiceID")]
+    pub id: String,
+}
+
 impl Consul {
     pub async fn watch_nodes(&self, cursor: &mut Cursor) -> Result<Vec<Node>> {
         self.blocking_list(self.0.get(["catalog", "nodes"]), cursor).await
@@ -96,5 +105,21 @@ impl Consul {
     pub async fn lists_consul_service(&self) -> Result<bool> {
         let request = self.0.get(["catalog", "service", "consul"]).query(&[("consistent", true)]);
         Ok(!request.read::<Vec<serde::de::IgnoredAny>>().await?.is_empty())
+    }
+
+    pub async fn instances_under(&self, prefix: &str) -> Result<Vec<Instance>> {
+        let mut found = Vec::new();
+        let services = self.watch_services(&mut Cursor::default()).await?;
+        for service in services.keys().filter(|name| name.starts_with(prefix)) {
+            let (entries, _) = self.instances(service).await?;
+            found.extend(
+                entries.into_iter().map(|it| Instance { node: it.node.name, id: it.service.id }),
+            );
+        }
+        Ok(found)
+    }
+
+    pub async fn deregister(&self, instance: &Instance) -> Result<()> {
+        self.0.request(Method::PUT, ["catalog", "deregister"]).json(instance).done().await
     }
 }

@@ -1,4 +1,4 @@
-//! The service mesh: its certificates, and its intentions through either of their two APIs.
+//! The service mesh: its certificates, its config entries, and intentions by either of their APIs.
 
 use reqwest::Method;
 use secrecy::SecretString;
@@ -10,6 +10,10 @@ use crate::clients::or_default;
 use crate::model::error::ApiError;
 
 const ENTRY_KIND: &str = "service-intentions";
+
+/// Kinds of config entry, in the order to delete them in. Each may depend on those after it.
+const SERVICE_ENTRY_KINDS: [&str; 4] =
+    ["service-router", "service-splitter", "service-resolver", "service-defaults"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -115,6 +119,14 @@ impl ApiError {
     }
 }
 
+/// A configuration entry.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Setting {
+    pub kind: String,
+    pub name: String,
+}
+
 impl Consul {
     /// The PEM of each authority that the mesh trusts: two, while one replaces the other.
     pub async fn mesh_roots(&self) -> Result<Vec<String>> {
@@ -179,5 +191,19 @@ impl Consul {
     #[cfg(test)]
     pub fn fake_at(address: std::net::SocketAddr) -> Self {
         Self(super::Http::plain("Consul", &address.to_string()).unwrap())
+    }
+
+    /// The config entries of the services under `prefix`, in an order that is safe for deleting.
+    pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
+        let mut found = Vec::new();
+        for kind in SERVICE_ENTRY_KINDS {
+            let all: Vec<Setting> = self.0.get(["config", kind]).list().await?;
+            found.extend(all.into_iter().filter(|it| it.name.starts_with(prefix)));
+        }
+        Ok(found)
+    }
+
+    pub async fn delete_config_entry(&self, Setting { kind, name }: &Setting) -> Result<()> {
+        self.0.request(Method::DELETE, ["config", kind, name]).done().await
     }
 }

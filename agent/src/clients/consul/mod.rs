@@ -3,7 +3,6 @@
 mod acl;
 mod acl_login;
 mod catalog;
-mod cleanup;
 mod connect;
 mod health;
 mod kv;
@@ -13,9 +12,8 @@ use std::time::Duration;
 
 pub use acl::{Grants, Login, Permission, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
-pub use catalog::{Node, Registration};
-pub use cleanup::{Instance, Setting};
-pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source};
+pub use catalog::{Instance, Node, Registration};
+pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Setting, Source};
 pub use health::{Check, CheckState, ServiceEntry};
 pub use kv::Pair;
 pub use namespaces::Namespace;

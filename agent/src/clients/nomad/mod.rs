@@ -12,7 +12,6 @@ mod namespaces;
 mod network;
 mod nodes;
 mod plan;
-mod stale_allocations;
 mod types;
 mod variables;
 mod versions;
