@@ -16,7 +16,7 @@ use crate::clients::backoff::Backoff;
 use crate::clients::{Consul, Nomad};
 use crate::commands::config::Flags;
 use crate::link::{AgentBackend, join, report, sync};
-use crate::node::operator::{Order, execute};
+use crate::node::operator::{LocalCommand, execute};
 use crate::store::cluster::operator::Operator;
 use crate::store::cluster::{Lock, mirror};
 use crate::store::identity::Identity;
@@ -25,7 +25,7 @@ use crate::store::{Store, data_dir};
 use crate::writer;
 
 /// One connection's streams for sync and for status.
-pub struct Line {
+pub struct Streams {
     pub commands: DuplexStream,
     pub replies: DuplexStream,
     pub reports: DuplexStream,
@@ -38,7 +38,7 @@ pub enum Operation {
     Release(Option<AppId>),
     Apply(AppId, String),
     Withdraw(AppId),
-    /// Rotates the Nomad token of the app's environment, and replies with the new secret.
+    /// Rotates the Consul token of the app's environment, and replies with the new secret.
     RotateToken(AppId),
 }
 
@@ -56,7 +56,7 @@ pub fn install(
 pub async fn run(
     dir: &Path,
     (nomad, consul): (Transport, Transport),
-    dial: impl AsyncFn() -> Option<Line>,
+    dial: impl AsyncFn() -> Option<Streams>,
     operations: Operations,
 ) -> anyhow::Result<Infallible> {
     data_dir::RUNS_INLINE.set(true);
@@ -86,11 +86,11 @@ async fn do_operations(cx: &writer::Context<'_>, mut operations: Operations) -> 
 }
 
 async fn do_operation(cx: &writer::Context<'_>, operation: Operation) -> anyhow::Result<String> {
-    let order = match operation {
-        Operation::Hold(app) => Order::Hold(app),
-        Operation::Release(app) => Order::Release(app),
-        Operation::Apply(app, file) => Order::Apply(app.env_id(), file.as_bytes().into()),
-        Operation::Withdraw(app) => Order::Withdraw(app),
+    let command = match operation {
+        Operation::Hold(app) => LocalCommand::Hold(app),
+        Operation::Release(app) => LocalCommand::Release(app),
+        Operation::Apply(app, file) => LocalCommand::Apply(app.env_id(), file.as_bytes().into()),
+        Operation::Withdraw(app) => LocalCommand::Withdraw(app),
         Operation::RotateToken(app) => {
             let tenant = cx.store.ledger.intents.load().tenants().next().map(|it| it.id);
             let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
@@ -98,15 +98,15 @@ async fn do_operation(cx: &writer::Context<'_>, operation: Operation) -> anyhow:
         }
     };
     let operator = Operator::new(cx.store, "ada".to_owned(), "a drill")?;
-    execute(cx.store, &cx.settings.load().policy, &operator, order).await
+    execute(cx.store, &cx.settings.load().policy, &operator, command).await
 }
 
-async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> Infallible {
+async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Streams>) -> Infallible {
     let mut backoff = Backoff::remote();
     loop {
         let mut was_in_sync = false;
-        if let Some(line) = dial().await {
-            let Err(error) = run_streams(store, line, &mut was_in_sync).await;
+        if let Some(streams) = dial().await {
+            let Err(error) = run_streams(store, streams, &mut was_in_sync).await;
             tracing::info!("working without the hub: {error:#}");
         }
         if was_in_sync {
@@ -116,14 +116,18 @@ async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> 
     }
 }
 
-async fn run_streams(store: &Store, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
+async fn run_streams(
+    store: &Store,
+    streams: Streams,
+    in_sync: &mut bool,
+) -> anyhow::Result<Infallible> {
     let backend =
         &AgentBackend { store, serve_requests: async |_: &_| std::future::pending().await };
-    let mut replies = Writer::new(line.replies);
+    let mut replies = Writer::new(streams.replies);
     replies.send(&sync::hello(backend)).await?;
     tokio::select! {
         biased;
-        ended = sync::serve(backend, Reader::new(line.commands), replies, in_sync) => ended,
-        ended = report::stream(&store.reporter, Writer::new(line.reports)) => ended,
+        ended = sync::serve(backend, Reader::new(streams.commands), replies, in_sync) => ended,
+        ended = report::stream(&store.reporter, Writer::new(streams.reports)) => ended,
     }
 }

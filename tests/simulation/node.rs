@@ -147,7 +147,7 @@ impl Node {
         replace_tree(&self.ledger(), &self.dir.join("saved"))
     }
 
-    async fn dial(&self) -> Option<agent::Line> {
+    async fn dial(&self) -> Option<agent::Streams> {
         sleep(self.wire.delay()).await;
         let door = self.hub.door().filter(|_| self.cut_until.get() <= Instant::now())?;
         let mut pumps = JoinSet::new();
@@ -159,7 +159,7 @@ impl Node {
             tracing::info!("disconnected: {error:#}");
         };
         door.admit(conversation);
-        Some(agent::Line { commands: commands.1, replies: replies.0, reports: reports.0 })
+        Some(agent::Streams { commands: commands.1, replies: replies.0, reports: reports.0 })
     }
 }
 

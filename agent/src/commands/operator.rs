@@ -11,7 +11,7 @@ use nomadpaas_shared::names::{AppId, AppName, EnvId, EnvName, TenantName};
 use nomadpaas_shared::oam;
 
 use crate::node::operator::socket::{self, Call};
-use crate::node::operator::{Order, status};
+use crate::node::operator::{LocalCommand, status};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -113,24 +113,24 @@ pub struct Reason {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         let (Node { data_dir }, order, why) = match self {
-            Self::Status(node) => (node, Order::Status, None),
-            Self::Hold { scope, reason } => scope.order(Order::Hold, Some(reason)),
-            Self::Release(scope) => scope.order(Order::Release, None),
+            Self::Status(node) => (node, LocalCommand::Status, None),
+            Self::Hold { scope, reason } => scope.order(LocalCommand::Hold, Some(reason)),
+            Self::Release(scope) => scope.order(LocalCommand::Release, None),
             Self::Apply { file, env: Environment { tenant, env, node }, reason } => {
                 let bytes =
                     read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                (node, Order::Apply(EnvId { tenant, env }, bytes), reason.text)
+                (node, LocalCommand::Apply(EnvId { tenant, env }, bytes), reason.text)
             }
-            Self::Rollback { app, reason } => app.order(Order::Rollback, reason.text),
-            Self::Withdraw(app) => app.order(Order::Withdraw, None),
-            Self::Retry(app) => app.order(Order::Retry, None),
-            Self::Rebind(node) => (node, Order::Rebind, None),
+            Self::Rollback { app, reason } => app.order(LocalCommand::Rollback, reason.text),
+            Self::Withdraw(app) => app.order(LocalCommand::Withdraw, None),
+            Self::Retry(app) => app.order(LocalCommand::Retry, None),
+            Self::Rebind(node) => (node, LocalCommand::Rebind, None),
         };
         let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         let call = Call { user, why: why.unwrap_or_default(), order };
         let answer = match socket::call(&data_dir, &call).await? {
             Some(answer) => answer,
-            None if matches!(call.order, Order::Status) => status::of_disk(&data_dir)?,
+            None if matches!(call.order, LocalCommand::Status) => status::of_disk(&data_dir)?,
             None => bail!(
                 "no agent is running on {}; start it, give --data-dir, or use another node",
                 data_dir.display()
@@ -146,17 +146,17 @@ impl Command {
 }
 
 /// The node to call, the order to give it, and the operator's reason.
-type Plan = (Node, Order, Option<String>);
+type Plan = (Node, LocalCommand, Option<String>);
 
 impl App {
-    fn order(self, order: fn(AppId) -> Order, why: Option<String>) -> Plan {
+    fn order(self, order: fn(AppId) -> LocalCommand, why: Option<String>) -> Plan {
         let Self { name, env: Environment { tenant, env, node } } = self;
         (node, order(AppId { tenant, env, name }), why)
     }
 }
 
 impl Scope {
-    fn order(self, order: fn(Option<AppId>) -> Order, why: Option<String>) -> Plan {
+    fn order(self, order: fn(Option<AppId>) -> LocalCommand, why: Option<String>) -> Plan {
         let Self { app, tenant, env, node, .. } = self;
         (node, order(app.zip(tenant).map(|(name, tenant)| AppId { tenant, env, name })), why)
     }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use anyhow::{Context, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
-use nomadpaas_shared::wire::trust::{Installed, Order};
+use nomadpaas_shared::wire::trust::{Installed, TrustCommand};
 
 use super::Stream;
 use super::backend::{Backend, Handles};
@@ -22,12 +22,12 @@ pub async fn serve(
     let (Handles { keyring, reporter, .. }, mut requested) = (backend.handles(), None);
     loop {
         match orders.receive().await? {
-            Order::Request { rekey } => {
+            TrustCommand::Request { rekey } => {
                 let key = if rekey { Key::generate()? } else { keyring.key() };
                 replies.send(&key.signing_request()?).await?;
                 requested = Some(key);
             }
-            Order::Install(issued) => {
+            TrustCommand::Install(issued) => {
                 let key = requested.take().context("the hub sent a certificate unasked")?;
                 let stored = keyring.install(key.clone(), issued).await;
                 let installed: Installed = match &stored {
@@ -37,17 +37,17 @@ pub async fn serve(
                 reporter.report(KEYRING, stored);
                 replies.send(&installed).await?;
             }
-            Order::RecoveryData(recovery_data) => {
+            TrustCommand::RecoveryData(recovery_data) => {
                 reporter.report(KEYRING, keyring.set_recovery_data(recovery_data).await);
             }
-            Order::Keys(keys) => {
+            TrustCommand::Keys(keys) => {
                 // A success may have written nothing, so it must not clear an earlier failure.
                 if let failed @ Err(_) = backend.add_keys(keys).await {
                     reporter.report(KEYRING, failed);
                 }
                 replies.send(&()).await?;
             }
-            Order::Time(hub) => {
+            TrustCommand::Time(hub) => {
                 reporter.report("clock", compare_clocks(Utc::now(), hub));
                 let is_unsaved = reporter.watch().borrow().health.problems.contains_key(KEYRING);
                 if is_unsaved {

@@ -95,7 +95,7 @@ impl Budget {
     }
 
     /// Whether it differs from `stored` in more than the ages, and so has to be written.
-    pub fn is_news(&self, stored: &Self) -> bool {
+    pub fn needs_saving(&self, stored: &Self) -> bool {
         self.blocked != stored.blocked || self.removed.keys().ne(stored.removed.keys())
     }
 }

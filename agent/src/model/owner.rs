@@ -52,7 +52,7 @@ impl Owner {
         Some(Self { made_for, id, made: meta.get(MADE_KEY).and_then(|it| it.parse().ok()) })
     }
 
-    pub fn marks(self) -> Meta {
+    pub fn to_meta(self) -> Meta {
         let ids =
             [(MADE_FOR_KEY, self.made_for), (ID_KEY, self.id)].map(|(k, v)| (k, v.to_string()));
         let made = self.made.map(|made| (MADE_KEY, made.to_string()));

@@ -170,7 +170,7 @@ impl Apps<'_> {
                 attempt.retry().await;
             }
         }
-        Ok(Status { condition: self.certificates.load().qualify(app, condition), ..status })
+        Ok(Status { condition: self.certificates.load().annotate(app, condition), ..status })
     }
 
     /// Acts on the verdict on the hub's revision, and returns the condition to report.

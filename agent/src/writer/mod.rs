@@ -63,7 +63,7 @@ async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
     let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
         match cx.store.reporter.report("nomad", cx.nomad.has_management_token().await) {
-            Some(is_manager) => last_able = is_manager.then(Instant::now),
+            Some(can_manage) => last_able = can_manage.then(Instant::now),
             None => last_able = last_able.filter(|at| at.elapsed() < GRACE_PERIOD),
         }
         let may_write = last_able.is_some() && cx.settings.load().writer;

@@ -120,7 +120,7 @@ impl<'a> WaitingIntents<'a> {
         let (mut budget, now) = (account.budget.clone(), Instant::now());
         budget.advance(now - account.since, limits, intents);
         let is_admitted = budget.admit(apps, limits, intents);
-        if budget.is_news(&account.budget) {
+        if budget.needs_saving(&account.budget) {
             account.stored.set(&budget).await?;
             if budget.is_spent() && !account.budget.is_spent() {
                 store.journal.record(EventKind::ClusterBudget, None, &self.spent()).await;

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use chrono::Utc;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::tls::Epoch;
-use nomadpaas_shared::wire::trust::{Installed, Order, Rotated};
+use nomadpaas_shared::wire::trust::{Installed, Rotated, TrustCommand};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
@@ -65,7 +65,7 @@ impl CredentialSync<'_> {
         let due = rekey::for_agent(&world, &self.hub.keys, &cert);
         drop(world);
         if due != *sent {
-            self.ask::<()>(&Order::Keys(due.clone())).await?;
+            self.ask::<()>(&TrustCommand::Keys(due.clone())).await?;
             self.sent = Some(due);
         }
         Ok(())
@@ -101,11 +101,11 @@ impl CredentialSync<'_> {
                 let encrypted =
                     RecoveryData::of(&trust).encrypt(&self.hub.keys, RecoveryData::OWNER);
                 next_update = Instant::now() + pause_after(&encrypted);
-                self.stream.0.send(&Order::RecoveryData(encrypted)).await?;
+                self.stream.0.send(&TrustCommand::RecoveryData(encrypted)).await?;
                 told = Some(trust);
             }
             Box::pin(self.send_keys()).await?;
-            self.stream.0.send(&Order::Time(Utc::now())).await?;
+            self.stream.0.send(&TrustCommand::Time(Utc::now())).await?;
 
             let _ = timeout(pause.min(TICK), self.subscription.change_of_trust()).await;
         }
@@ -123,7 +123,7 @@ impl CredentialSync<'_> {
     async fn renew(&mut self, trust: &Trust) -> Result<bool, LinkError> {
         let (hub, old) = (self.hub, self.subscription.cert.load_full());
         let rekey = old.epoch < trust.epoch;
-        let request: Blob = self.ask(&Order::Request { rekey }).await?;
+        let request: Blob = self.ask(&TrustCommand::Request { rekey }).await?;
         let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
         if rekey == (key.pin() == old.key) {
             return Err(anyhow!("the signing request is for the wrong key").into());
@@ -136,7 +136,7 @@ impl CredentialSync<'_> {
             validity: Validity::starting(Utc::now(), trust.lifetime),
         });
         let issued = hub.keys.authority.issue_to_agent(&new, &key)?;
-        if let Err(why) = self.ask::<Installed>(&Order::Install(issued)).await? {
+        if let Err(why) = self.ask::<Installed>(&TrustCommand::Install(issued)).await? {
             if why_outdated(&old, trust, hub.keys.authority.base()).is_some() {
                 return Err(anyhow!("the agent cannot store a new key: {why}").into());
             }
@@ -152,10 +152,10 @@ impl CredentialSync<'_> {
         Ok(true)
     }
 
-    async fn ask<T: DeserializeOwned>(&mut self, order: &Order) -> anyhow::Result<T> {
+    async fn ask<T: DeserializeOwned>(&mut self, command: &TrustCommand) -> anyhow::Result<T> {
         let (orders, replies) = &mut *self.stream;
         let exchange = async {
-            orders.send(order).await?;
+            orders.send(command).await?;
             replies.receive().await
         };
         Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer in time")??)

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use nomadpaas_shared::model::{Generation, Hash};
 use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::{Epoch, Pin};
-use nomadpaas_shared::wire::journal::Marks;
+use nomadpaas_shared::wire::journal::Positions;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -32,7 +32,7 @@ pub struct Member {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub had_unknown_key: bool,
     pub enrolled_at: DateTime<Utc>,
-    pub journal: Marks,
+    pub journal: Positions,
 }
 
 impl Member {

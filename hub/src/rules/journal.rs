@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::api::Event;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
+use nomadpaas_shared::wire::journal::{Entry, Positions, one_line};
 
 use super::intents;
 use crate::model::{About, AgentId, Draft, EventKind, Member, World};
@@ -39,13 +39,13 @@ const ORDERS: &[&str] = &[
 
 const MAX_KIND_CHARS: usize = 48;
 
-pub fn marks(world: &World, agent: &AgentId) -> Marks {
+pub fn marks(world: &World, agent: &AgentId) -> Positions {
     world.members.get(&agent.key).map(|member| member.journal.clone()).unwrap_or_default()
 }
 
 /// Records what the agent sent in answer to `asked`, unless another of its connections got there
 /// first.
-pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]) {
+pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Positions, entries: &[Entry]) {
     let Some(member) = draft.members.get(&agent.key).filter(|it| it.journal == *asked) else {
         return;
     };
@@ -75,7 +75,7 @@ pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]
 
 /// The clusters whose agents have reported an event since `earlier`.
 pub fn heard_since(world: &World, earlier: &World) -> BTreeSet<ClusterName> {
-    let silence = Marks::default();
+    let silence = Positions::default();
     let heard = world.members.values().filter(|member| {
         member.journal != *earlier.members.get(&member.id).map_or(&silence, |it| &it.journal)
     });

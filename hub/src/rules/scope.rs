@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::model::app::{Component, Kind, Scale};
 use nomadpaas_shared::names::{AppId, AppName, ClusterName, ComponentName, EnvName};
-use nomadpaas_shared::wire::{AppRequest, Order, Request};
+use nomadpaas_shared::wire::{AppAction, AppRequest, Request};
 
 use crate::model::{App, Refusal, Result, TenantRecord, World};
 
@@ -19,7 +19,7 @@ pub struct Scope {
     pub component: Option<ComponentName>,
 }
 
-pub type Orders = Vec<(ClusterName, Order)>;
+pub type Actions = Vec<(ClusterName, AppAction)>;
 
 impl Scope {
     pub fn new(
@@ -85,24 +85,24 @@ impl Scope {
         Err(Refusal::Invalid.because(format!("name the component: {}", names.join(" or "))))
     }
 
-    pub fn restart(&self) -> Result<Orders> {
+    pub fn restart(&self) -> Result<Actions> {
         let fit = self.fit(|kind| !kind.is_batch(), "restarted")?;
-        let orders = self.shares().filter_map(|(cluster, share)| {
+        let actions = self.shares().filter_map(|(cluster, share)| {
             let names = share.iter().map(|it| &it.name).filter(|name| fit.contains(name));
             let names: Vec<_> = names.cloned().collect();
-            (!names.is_empty()).then(|| (cluster.clone(), Order::Restart(names)))
+            (!names.is_empty()).then(|| (cluster.clone(), AppAction::Restart(names)))
         });
-        Ok(orders.collect())
+        Ok(actions.collect())
     }
 
-    pub fn scale(&self, replicas: Option<u32>) -> Result<Orders> {
+    pub fn scale(&self, replicas: Option<u32>) -> Result<Actions> {
         let name = self.sole(Kind::has_replicas, "scaled")?;
         let wanted = replicas.unwrap_or(0);
         if wanted > Scale::MAX_REPLICAS {
             let detail = format!("a cluster runs at most {} replicas", Scale::MAX_REPLICAS);
             return Err(Refusal::Invalid.at("/replicas", detail));
         }
-        self.order(&name, |cluster, component| {
+        self.action(&name, |cluster, component| {
             let counted = component.scale.ceiling();
             // Quotas count only what the documents ask for, so scaling may not go past that.
             if self.tenant.tenant.quotas.limits_compute() && wanted > counted {
@@ -112,26 +112,26 @@ impl Scope {
                 );
                 return Err(Refusal::Forbidden.at("/replicas", detail));
             }
-            Ok(Order::Scale { component: name.clone(), replicas })
+            Ok(AppAction::Scale { component: name.clone(), replicas })
         })
     }
 
-    pub fn run(&self) -> Result<Orders> {
+    pub fn run(&self) -> Result<Actions> {
         let name = self.sole(|kind| matches!(kind, Kind::CronTask(..)), "run on demand")?;
-        self.order(&name, |_, _| Ok(Order::Run(name.clone())))
+        self.action(&name, |_, _| Ok(AppAction::Run(name.clone())))
     }
 
     /// The action for each cluster that has the component `name`.
-    fn order(
+    fn action(
         &self,
         name: &ComponentName,
-        order: impl Fn(&ClusterName, &Component) -> Result<Order>,
-    ) -> Result<Orders> {
-        let orders = self.shares().filter_map(|(cluster, share)| {
+        action: impl Fn(&ClusterName, &Component) -> Result<AppAction>,
+    ) -> Result<Actions> {
+        let actions = self.shares().filter_map(|(cluster, share)| {
             let component = share.into_iter().find(|it| it.name == *name)?;
-            Some(order(cluster, component).map(|order| (cluster.clone(), order)))
+            Some(action(cluster, component).map(|action| (cluster.clone(), action)))
         });
-        orders.collect()
+        actions.collect()
     }
 
     /// The components in scope whose kind passes `fit`. It is an error if there are none.

@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use mesh::{Sidecar, sidecar_of};
-pub use network::{backend, listings, services};
+pub use network::{backend, services, services_with_ports};
 pub use secrets::{LOGIN_KEYS, PIN_KEY, SecretVersions, VAULT_AUDIENCE};
 pub use spec::{HostVolume, Job, JobKind};
 pub use storage::volumes;

@@ -22,7 +22,10 @@ pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
 }
 
 /// Every Consul service that the component's job registers, each with its port.
-pub fn listings<'a>(app: &AppId, component: &'a Component) -> Vec<(ServiceName, Option<&'a Port>)> {
+pub fn services_with_ports<'a>(
+    app: &AppId,
+    component: &'a Component,
+) -> Vec<(ServiceName, Option<&'a Port>)> {
     listed(component).map(|port| (service_name(app, component, port), port)).collect()
 }
 

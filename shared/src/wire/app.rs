@@ -21,7 +21,8 @@ pub enum AppRequest {
     /// `()`, and then the messages of [`crate::api::exec`], both ways.
     Exec(ExecRequest),
     /// A message that says what the agent has started to do.
-    Order(Order),
+    #[serde(rename = "order")]
+    Action(AppAction),
 }
 
 /// One cluster's part of a revision that is being planned, and has not been deployed.
@@ -90,7 +91,7 @@ pub struct ExecRequest {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Order {
+pub enum AppAction {
     Restart(Vec<ComponentName>),
     RestartInstance(InstanceId),
     Scale { component: ComponentName, replicas: Option<u32> },

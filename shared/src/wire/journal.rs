@@ -1,6 +1,6 @@
 //! Delivers an agent's events to the hub exactly once.
 //!
-//! The hub sends the positions that it has stored ([`Marks`]), the agent replies with the
+//! The hub sends the positions that it has stored ([`Positions`]), the agent replies with the
 //! [`Entry`]s after them, and this repeats. The hub stores positions and events in one transaction,
 //! and the agent keeps what it sent. So no acknowledgement can be lost, and a restored hub gets
 //! what it lacks.
@@ -40,9 +40,9 @@ pub struct Position {
 
 /// The last entry that the hub has from each of an agent's latest runs, oldest first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Marks(Vec<Position>);
+pub struct Positions(Vec<Position>);
 
-impl Marks {
+impl Positions {
     /// An entry is sent twice only after this many runs in a row that could store nothing.
     const RUNS: usize = 32;
 

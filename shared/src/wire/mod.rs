@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use app::{
-    AppRequest, ExecRequest, LogFrame, LogRequest, Order, PlanReply, PlanRequest, Selector,
+    AppAction, AppRequest, ExecRequest, LogFrame, LogRequest, PlanReply, PlanRequest, Selector,
 };
 pub use frame::{FrameError, Reader, Writer};
 pub use request::{Answer, PageRequest, Rejection, Request};
@@ -36,7 +36,7 @@ use crate::names::NodeName;
 /// The protocol version. It rises with each addition, so a peer is only sent what it understands.
 pub const CAPABILITY: u32 = 2;
 
-/// The lowest capability with which an agent understands [`trust::Order::Keys`].
+/// The lowest capability with which an agent understands [`trust::TrustCommand::Keys`].
 pub const ROTATES_KEYS: u32 = 2;
 
 /// How often an idle agent reports. This is an idle fleet's only load on the hub, and it leaves
@@ -66,9 +66,9 @@ pub enum Open {
     Sync(Hello),
     /// Followed by [`Report`]s.
     Status,
-    /// Carries the recovery data of the last [`trust::Order::RecoveryData`]. Answered by [`trust::Order`]s.
+    /// Carries the recovery data of the last [`trust::TrustCommand::RecoveryData`]. Answered by [`trust::TrustCommand`]s.
     Trust(Option<Blob>),
-    /// Answered by [`journal::Marks`].
+    /// Answered by [`journal::Positions`].
     Journal,
     /// A connection's only stream, from an agent that leaves its cluster. Answered by a [`LeaveReply`].
     Leave,

@@ -15,7 +15,7 @@ use crate::tls::{Anchor, Pin};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Order {
+pub enum TrustCommand {
     /// Answered by a [`Blob`]: a certificate signing request, for a new key if `rekey`.
     Request { rekey: bool },
     /// The certificate for that request. Answered by [`Installed`].

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use nomadpaas_lab::{self as lab, ClusterSpec, Hub, eventually};
-use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Marks, Position};
+use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Position, Positions};
 use uuid::Uuid;
 
 use super::stand_in::{Session, StandIn};
@@ -124,7 +124,7 @@ fn drift(numbers: RangeInclusive<u64>) -> Vec<Entry> {
     numbers.map(entry).collect()
 }
 
-async fn marks(session: &mut Session) -> Result<Marks> {
+async fn marks(session: &mut Session) -> Result<Positions> {
     Ok(session.journal.1.receive().await?)
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::tls::{self, Anchor, KeyedCertificate};
-use nomadpaas_shared::wire::trust::{Installed, Issued, Order};
+use nomadpaas_shared::wire::trust::{Installed, Issued, TrustCommand};
 use nomadpaas_shared::wire::{
     self, Command, Credentials, Enrol, EnrolReply, JoinToken, LeaveReply, Open, Reader, Receipt,
     Report, Welcome, Writer,
@@ -123,23 +123,25 @@ impl StandIn {
         let mut key = Arc::clone(&self.key);
         loop {
             match orders.receive().await? {
-                Order::Request { rekey } => {
+                TrustCommand::Request { rekey } => {
                     if rekey {
                         key = Arc::new(KeyPair::generate()?);
                     }
                     replies.send(&request(&key)?).await?;
                 }
-                Order::Install(issued) => {
+                TrustCommand::Install(issued) => {
                     (self.key, self.issued) = (Arc::clone(&key), issued);
                     replies.send(&Installed::Ok(())).await?;
                 }
-                Order::RecoveryData(recovery_data) => self.recovery_data = Some(recovery_data),
-                Order::Keys(keys) => {
+                TrustCommand::RecoveryData(recovery_data) => {
+                    self.recovery_data = Some(recovery_data)
+                }
+                TrustCommand::Keys(keys) => {
                     self.credentials.data_key.add(keys.data_keys);
                     self.credentials.intent_key.successors = keys.intent_keys;
                     replies.send(&()).await?;
                 }
-                Order::Time(_) => return Ok(()),
+                TrustCommand::Time(_) => return Ok(()),
             }
         }
     }

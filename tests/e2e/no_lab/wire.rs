@@ -28,7 +28,7 @@ type Relay = fn(&Value) -> serde_json::Result<Value>;
 const TYPES: [(&str, Relay); 28] = [
     ("Admission", relay::<wire::EnrolReply>),
     ("Allocations", relay::<Answer<Page<AllocationView>>>),
-    ("AppOrder", relay::<wire::Order>),
+    ("AppOrder", relay::<wire::AppAction>),
     ("AppRequest", relay::<wire::AppRequest>),
     ("Command", relay::<wire::Command>),
     ("ConsulToken", relay::<Answer<ConsulToken>>),
@@ -43,7 +43,7 @@ const TYPES: [(&str, Relay); 28] = [
     ("Instances", relay::<Answer<Vec<Instance>>>),
     ("Jobs", relay::<Answer<Page<JobView>>>),
     ("LogFrame", relay::<wire::LogFrame>),
-    ("Marks", relay::<journal::Marks>),
+    ("Marks", relay::<journal::Positions>),
     ("Nodes", relay::<Answer<Page<NodeView>>>),
     ("Open", relay::<wire::Open>),
     ("Overrides", relay::<Answer<Vec<OverrideView>>>),
@@ -52,7 +52,7 @@ const TYPES: [(&str, Relay); 28] = [
     ("Report", relay::<wire::Report>),
     ("Request", relay::<wire::Request>),
     ("SiteRequest", relay::<SiteRequest>),
-    ("TrustOrder", relay::<trust::Order>),
+    ("TrustOrder", relay::<trust::TrustCommand>),
     ("Welcome", relay::<wire::Welcome>),
 ];
 

@@ -122,7 +122,7 @@ impl ApiError {
 /// A configuration entry.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Setting {
+pub struct ConfigEntry {
     pub kind: String,
     pub name: String,
 }
@@ -194,16 +194,19 @@ impl Consul {
     }
 
     /// The config entries of the services under `prefix`, in an order that is safe for deleting.
-    pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
+    pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<ConfigEntry>> {
         let mut found = Vec::new();
         for kind in SERVICE_ENTRY_KINDS {
-            let all: Vec<Setting> = self.0.get(["config", kind]).list().await?;
+            let all: Vec<ConfigEntry> = self.0.get(["config", kind]).list().await?;
             found.extend(all.into_iter().filter(|it| it.name.starts_with(prefix)));
         }
         Ok(found)
     }
 
-    pub async fn delete_config_entry(&self, Setting { kind, name }: &Setting) -> Result<()> {
+    pub async fn delete_config_entry(
+        &self,
+        ConfigEntry { kind, name }: &ConfigEntry,
+    ) -> Result<()> {
         self.0.request(Method::DELETE, ["config", kind, name]).done().await
     }
 }

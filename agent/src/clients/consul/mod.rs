@@ -13,7 +13,7 @@ use std::time::Duration;
 pub use acl::{Grants, Login, Permission, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
 pub use catalog::{Instance, Node, Registration};
-pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Setting, Source};
+pub use connect::{Action, ConfigEntry, Intention, Intentions, Leaf, ServiceIntentions, Source};
 pub use health::{Check, CheckState, ServiceEntry};
 pub use kv::Pair;
 pub use namespaces::Namespace;

@@ -61,7 +61,7 @@ impl Nomad {
     pub async fn list_jobs(&self, page: &PageRequest) -> Result<Page<JobView>> {
         let request = self.get(["jobs"]).query(&[("meta", true)]);
         let view = |job: Job| JobView {
-            managed: job.stub.is_marked(&job.namespace),
+            managed: job.stub.is_managed(&job.namespace),
             id: job.stub.id,
             namespace: job.namespace,
             r#type: job.r#type,

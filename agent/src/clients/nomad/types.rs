@@ -120,7 +120,7 @@ impl JobStub {
     }
 
     /// Whether the job's meta marks it as managed by NomadPaaS.
-    pub fn is_marked(&self, namespace: &str) -> bool {
+    pub fn is_managed(&self, namespace: &str) -> bool {
         self.meta.get(translate::OWNER_KEY) == Some(&translate::owner(namespace, self.family()))
     }
 }

@@ -37,7 +37,7 @@ impl Certificates {
 
     /// Combines the status of an app's `jobs` with that of its certificates, which counts only once
     /// the jobs are healthy.
-    pub fn qualify(&self, app: &AppIntent, jobs: Condition) -> Condition {
+    pub fn annotate(&self, app: &AppIntent, jobs: Condition) -> Condition {
         match self.condition(app) {
             Some(Condition { phase, message }) if jobs.phase == Phase::Healthy => {
                 Condition::new(phase, format!("{}; {message}", jobs.message))

@@ -67,16 +67,16 @@ impl<'a> InstancesByRule<'a> {
         new.is_none_or(precedes).then_some(old)
     }
 
-    /// Of the environment's groups for `rule` that `qualify`, the one with the most instances.
+    /// Of the environment's groups for `rule` that `matches` accepts, the one with the most instances.
     pub fn largest(
         &self,
         env: &EnvId,
         rule: &str,
-        qualify: impl Fn(&Group) -> bool,
+        matches: impl Fn(&Group) -> bool,
     ) -> Option<&Group<'a>> {
         let groups = self.0.get(rule)?.iter();
         let groups =
-            groups.filter(|it| qualify(it) && it.service.starts_with(&env.service_prefix()));
+            groups.filter(|it| matches(it) && it.service.starts_with(&env.service_prefix()));
         groups.max_by_key(|it| it.instances.len())
     }
 }

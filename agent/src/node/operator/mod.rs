@@ -1,6 +1,6 @@
 //! The commands that an operator runs on a node without the hub, such as holds and overrides.
 //!
-//! `nomadpaas-agent` sends an [`Order`] over the [`socket`] to the running agent, which records the
+//! `nomadpaas-agent` sends a [`LocalCommand`] over the [`socket`] to the running agent, which records the
 //! decision in Consul. Every agent applies those local decisions on top of its intents.
 
 pub mod socket;
@@ -16,7 +16,7 @@ use crate::store::cluster::operator::Operator;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Order {
+pub enum LocalCommand {
     Status,
     /// With no app, `Hold` and `Release` apply to the whole cluster.
     Hold(Option<AppId>),
@@ -32,16 +32,16 @@ pub async fn execute(
     store: &Store,
     policy: &Policy,
     operator: &Operator<'_>,
-    order: Order,
+    command: LocalCommand,
 ) -> anyhow::Result<String> {
-    match order {
-        Order::Status => Ok(status::of_agent(store).await),
-        Order::Hold(app) => operator.hold(app.as_ref()).await,
-        Order::Release(app) => operator.release(app.as_ref()).await,
-        Order::Apply(env, file) => operator.apply(&env, &file.0, policy).await,
-        Order::Rollback(app) => operator.rollback(&app, policy).await,
-        Order::Withdraw(app) => operator.withdraw(&app).await,
-        Order::Retry(app) => operator.retry(&app).await,
-        Order::Rebind => operator.rebind().await,
+    match command {
+        LocalCommand::Status => Ok(status::of_agent(store).await),
+        LocalCommand::Hold(app) => operator.hold(app.as_ref()).await,
+        LocalCommand::Release(app) => operator.release(app.as_ref()).await,
+        LocalCommand::Apply(env, file) => operator.apply(&env, &file.0, policy).await,
+        LocalCommand::Rollback(app) => operator.rollback(&app, policy).await,
+        LocalCommand::Withdraw(app) => operator.withdraw(&app).await,
+        LocalCommand::Retry(app) => operator.retry(&app).await,
+        LocalCommand::Rebind => operator.rebind().await,
     }
 }

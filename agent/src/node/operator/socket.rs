@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::clients::backoff::Backoff;
 use crate::model::settings::LiveSettings;
-use crate::node::operator::Order;
+use crate::node::operator::LocalCommand;
 use crate::store::cluster::operator::Operator;
 use crate::store::{Store, data_dir};
 
@@ -39,7 +39,7 @@ pub struct Call {
     /// The caller's `SUDO_USER` or `USER`. It is only recorded, and grants nothing.
     pub user: Option<String>,
     pub why: String,
-    pub order: Order,
+    pub order: LocalCommand,
 }
 
 /// Serves commands. Failing to listen is reported as a problem, and stops nothing else.
@@ -135,7 +135,7 @@ mod tests {
             let dir = root.path().join(name);
             data_dir::create(&dir).unwrap();
             drop(listen(&dir).unwrap());
-            let status = Call { user: None, why: String::new(), order: Order::Status };
+            let status = Call { user: None, why: String::new(), order: LocalCommand::Status };
             assert_eq!(call(&dir, &status).await.unwrap(), None);
 
             let _listener = listen(&dir).unwrap();

@@ -201,7 +201,7 @@ impl Slot<'_> {
         if next.value.is_some() {
             self.write_to_consul(&next).await?;
             next.written = self.index;
-            store.replicas.keep(&self.path, &next);
+            store.replicas.merge(&self.path, &next);
             self.replica = next;
             return replicas::save_in_nomad(store, &self.path, &self.replica).await;
         }
@@ -212,7 +212,7 @@ impl Slot<'_> {
         next.written = next.written.max(index).max(self.index);
         replicas::save_in_nomad(store, &self.path, &next).await?;
         self.write_to_consul(&next).await?;
-        store.replicas.keep(&self.path, &next);
+        store.replicas.merge(&self.path, &next);
         self.replica = next;
         Ok(())
     }

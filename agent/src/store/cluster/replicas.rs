@@ -104,7 +104,7 @@ pub async fn read(store: &Store, path: &str) -> Result<Lookup> {
             newest.clone_from(other);
         }
     }
-    store.replicas.keep(path, &newest);
+    store.replicas.merge(path, &newest);
     Ok(Lookup {
         serial,
         index: pair.as_ref().map_or(0, |it| it.modify_index),
@@ -191,7 +191,7 @@ impl Replicas {
     }
 
     /// Stores `replica`, unless this node has a newer one.
-    pub fn keep(&self, path: &str, replica: &Replica) {
+    pub fn merge(&self, path: &str, replica: &Replica) {
         let mut contents = self.lock();
         let is_newer = contents.all.get(path).map_or(*replica != Replica::default(), |known| {
             known != replica && !known.is_newer_than(replica)
@@ -266,8 +266,8 @@ mod tests {
     async fn a_node_keeps_the_newest_replica_across_a_restart() {
         let dir = tempfile::tempdir().unwrap();
         let replicas = Replicas::open(dir.path()).unwrap();
-        replicas.keep("key", &replica(2, 1, Some("new")));
-        replicas.keep("key", &replica(1, 1, Some("old")));
+        replicas.merge("key", &replica(2, 1, Some("new")));
+        replicas.merge("key", &replica(1, 1, Some("old")));
         replicas.save().await.unwrap();
         assert_eq!(Replicas::open(dir.path()).unwrap().get("key"), replica(2, 1, Some("new")));
     }

@@ -135,7 +135,7 @@ fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> V
     let mut paths: Vec<_> = known.filter(|path| !pairs.contains_key(path)).collect();
     for (path, pair) in pairs {
         let listed = Replica::from(pair);
-        store.replicas.keep(path, &listed);
+        store.replicas.merge(path, &listed);
         if store.replicas.get(path) != listed {
             paths.push(path.clone());
         }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use chrono::Utc;
 use file::LogFile;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Marks, Position, one_line};
+use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Position, Positions, one_line};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -78,7 +78,7 @@ impl Journal {
     }
 
     /// Waits for entries that the hub lacks, and returns a batch. `marks` says which ones it has.
-    pub async fn after(&self, marks: &Marks) -> Vec<Arc<Entry>> {
+    pub async fn after(&self, marks: &Positions) -> Vec<Arc<Entry>> {
         let mut recorded = self.entries.subscribe();
         let has_more =
             |entries: &Entries| entries.back().is_some_and(|it| !marks.cover(it.position));

@@ -8,7 +8,7 @@ use super::*;
 /// What a hub has taken.
 #[derive(Clone, Default)]
 struct Hub {
-    marks: Marks,
+    marks: Positions,
     messages: Vec<String>,
     dropped: u64,
 }

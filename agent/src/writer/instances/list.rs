@@ -112,7 +112,7 @@ fn own_jobs(app: &AppId, mut jobs: Vec<JobStub>) -> Vec<(ComponentName, String)>
     let (namespace, prefix) = (app.env_id().namespace(), app.job_prefix());
     jobs.sort_by_key(|job| Reverse(job.create_index));
     let mut finished = BTreeMap::<ComponentName, usize>::new();
-    let own = jobs.into_iter().filter(|job| job.is_marked(namespace.as_str())).filter_map(|job| {
+    let own = jobs.into_iter().filter(|job| job.is_managed(namespace.as_str())).filter_map(|job| {
         let component: ComponentName = job.family().strip_prefix(&prefix)?.parse().ok()?;
         if job.is_dead() {
             let count = finished.entry(component.clone()).or_default();

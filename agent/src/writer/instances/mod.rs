@@ -4,12 +4,12 @@
 //! Nomad gives the agent's token any allocation by its ID, whatever namespace the call names. So an
 //! ID from the hub is never passed to Nomad. It only selects among those from [`App::instances`].
 
+mod actions;
 mod exec;
 pub mod failed;
 mod limits;
 mod list;
 mod logs;
-mod orders;
 
 pub use limits::StreamLimits;
 pub use list::AppAllocation;
@@ -44,7 +44,7 @@ impl App<'_> {
         match request {
             AppRequest::Plan(candidate) => reply.send(&self.plan(&candidate).await).await,
             AppRequest::Instances(pick) => reply.send(&self.views(&pick).await).await,
-            AppRequest::Order(order) => reply.send(&self.execute(order).await).await,
+            AppRequest::Action(action) => reply.send(&self.execute(action).await).await,
             AppRequest::Logs(request) => tokio::select! {
                 ended = logs::serve(self, &request, limits, reply) => ended,
                 () = disconnected => Ok(()),

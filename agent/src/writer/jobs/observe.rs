@@ -143,7 +143,7 @@ async fn observe_services(
     component: &Component,
     seen: &mut ObservedJob,
 ) -> Result<(), ApiError> {
-    for (service, port) in translate::listings(app, component) {
+    for (service, port) in translate::services_with_ports(app, component) {
         let (instances, _) = consul.instances(service.as_str()).await?;
         // A lost allocation may well be running, so it does not count.
         let has_ended = |instance: &ServiceEntry| {

@@ -28,7 +28,7 @@ pub async fn resolve_names(store: &Store, app: &AppId, job: &mut Job) -> Result<
     if group.volumes.is_empty() {
         return Ok(());
     }
-    for (name, location) in VolumeRecord::peek(store, app).await?.locations {
+    for (name, location) in VolumeRecord::read(store, app).await?.locations {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
             request.source.clone_from(&location.source);
         }

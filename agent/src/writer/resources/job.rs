@@ -1,6 +1,6 @@
 //! A resource that is a job on this cluster.
 
-use nomadpaas_shared::model::app::{Component, Connection, Piece, Provider};
+use nomadpaas_shared::model::app::{Component, Connection, Provider, ValuePart};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
 use nomadpaas_shared::names::SecretKey;
@@ -54,15 +54,15 @@ pub fn changing_keys(old: &Component, new: &Component, is_replaced: bool) -> Vec
     // A volume keeps the instance on its node, and Nomad gives each instance a new port.
     let host_changes = is_replaced && !new.has_volumes();
     let port_changes = is_replaced && new.ports.first().is_some_and(|it| it.node_port.is_none());
-    let changes = |piece: &Piece| match piece {
-        Piece::Host => host_changes,
-        Piece::Port => port_changes,
-        Piece::Address => host_changes || port_changes,
-        Piece::Text(_) | Piece::Password => false,
+    let changes = |part: &ValuePart| match part {
+        ValuePart::Host => host_changes,
+        ValuePart::Port => port_changes,
+        ValuePart::Address => host_changes || port_changes,
+        ValuePart::Text(_) | ValuePart::Password => false,
     };
     let changing = after
         .iter()
-        .filter(|(key, pieces)| before.get(*key) != Some(pieces) || pieces.iter().any(changes));
+        .filter(|(key, parts)| before.get(*key) != Some(parts) || parts.iter().any(changes));
     changing.map(|(key, _)| key.clone()).collect()
 }
 
@@ -75,13 +75,13 @@ fn address<'a>(component: &Component, endpoints: &'a [Endpoint]) -> Option<&'a s
 
 fn values(connection: &Connection, address: &str, password: &str) -> SecretData {
     let (host, port) = address.rsplit_once(':').unwrap_or((address, ""));
-    let value = |pieces: &[Piece]| -> String {
-        let texts = pieces.iter().map(|piece| match piece {
-            Piece::Text(text) => text.as_str(),
-            Piece::Host => host.trim_matches(['[', ']']),
-            Piece::Port => port,
-            Piece::Address => address,
-            Piece::Password => password,
+    let value = |parts: &[ValuePart]| -> String {
+        let texts = parts.iter().map(|part| match part {
+            ValuePart::Text(text) => text.as_str(),
+            ValuePart::Host => host.trim_matches(['[', ']']),
+            ValuePart::Port => port,
+            ValuePart::Address => address,
+            ValuePart::Password => password,
         });
         texts.collect()
     };
@@ -94,8 +94,9 @@ mod tests {
 
     #[test]
     fn an_ipv6_host_has_brackets_only_in_an_address() {
-        let pieces = vec![Piece::Host, Piece::Text(" ".into()), Piece::Port, Piece::Address];
-        let secret = values(&[("key".parse().unwrap(), pieces)].into(), "[fd00::1]:5", "");
+        let parts =
+            vec![ValuePart::Host, ValuePart::Text(" ".into()), ValuePart::Port, ValuePart::Address];
+        let secret = values(&[("key".parse().unwrap(), parts)].into(), "[fd00::1]:5", "");
         assert_eq!(secret.data.into_values().collect::<Vec<_>>(), ["fd00::1 5[fd00::1]:5"]);
     }
 }

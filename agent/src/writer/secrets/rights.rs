@@ -76,9 +76,9 @@ pub async fn mint_with(vault: &Vault, policy: &str) -> Result<SecretString, ApiE
 pub async fn missing(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiError> {
     let (login, mut missing) = (login(nomad).await?, Vec::new());
     for (path, uses) in rules(&login) {
-        let held = vault.capabilities(&path.replace(['*', '+'], "any")).await?;
-        let lacking: Vec<_> = uses.iter().copied().filter(|it| !held.contains(*it)).collect();
-        if !lacking.is_empty() && !held.contains("root") {
+        let granted = vault.capabilities(&path.replace(['*', '+'], "any")).await?;
+        let lacking: Vec<_> = uses.iter().copied().filter(|it| !granted.contains(*it)).collect();
+        if !lacking.is_empty() && !granted.contains("root") {
             missing.push(format!("the Vault token lacks {} on {path}", lacking.join(", ")));
         }
     }

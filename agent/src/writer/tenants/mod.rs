@@ -128,7 +128,7 @@ async fn converge(
     let (wanted, mut seen) = provision::observe(term, env, recorded.tenant).await?;
     let owner = orphans::owner_by(seen.namespace.as_ref(), env, Some(&recorded));
     orphans::check_not_deleted(owner, tenant)?;
-    let mut marks = recorded.owner().marks();
+    let mut marks = recorded.owner().to_meta();
     marks.insert(binding::ID_KEY.to_owned(), binding::id(term.store));
     let wanted = wanted.marked(marks);
     if !recorded.environments.contains_key(&env.env)

@@ -68,7 +68,7 @@ impl Desired {
         let namespace = Namespace {
             name: name.clone(),
             description: description.clone(),
-            meta: Owner { made_for: tenant, id: tenant, made: None }.marks(),
+            meta: Owner { made_for: tenant, id: tenant, made: None }.to_meta(),
             capabilities: capabilities(drivers),
             ..Namespace::default()
         };

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::plan::Observed;
 use super::provision;
-use crate::clients::consul::{Instance, Setting};
+use crate::clients::consul::{ConfigEntry, Instance};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, ReconcileError, Result};
 use crate::writer::{Context, Term, jobs};
@@ -39,7 +39,7 @@ struct Remains {
     /// The tokens of workloads that never logged out.
     logins: Vec<String>,
     instances: Vec<Instance>,
-    settings: Vec<Setting>,
+    config_entries: Vec<ConfigEntry>,
     has_keys: bool,
 }
 
@@ -55,7 +55,7 @@ enum Step<'a> {
     Role(&'a str),
     Policy(&'a str),
     Instance(&'a Instance),
-    Setting(&'a Setting),
+    ConfigEntry(&'a ConfigEntry),
     Keys,
     ConsulNamespace,
 }
@@ -82,7 +82,7 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
             remains.logins = consul.holders(role).await?;
         }
         remains.instances = consul.instances_under(&env.service_prefix()).await?;
-        remains.settings = consul.config_entries_under(&env.service_prefix()).await?;
+        remains.config_entries = consul.config_entries_under(&env.service_prefix()).await?;
         remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
         remains.provided = Observed { namespace: None, ..seen.clone() };
     }
@@ -107,7 +107,7 @@ impl Remains {
         if let Some(error) = self.obstacle(env) {
             // Only a restore of Nomad leaves the platform's own jobs running by now.
             let revived =
-                self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
+                self.jobs.iter().filter(|it| !it.stop && it.is_managed(env.namespace().as_str()));
             steps.extend(revived.map(|it| Step::Stop(&it.id)));
             return (steps, Err(error));
         }
@@ -124,7 +124,7 @@ impl Remains {
         steps.extend(role.iter().filter_map(|it| it.id.as_deref()).map(Step::Role));
         steps.extend(policy.iter().filter_map(|it| it.id.as_deref()).map(Step::Policy));
         steps.extend(self.instances.iter().map(Step::Instance));
-        steps.extend(self.settings.iter().map(Step::Setting));
+        steps.extend(self.config_entries.iter().map(Step::ConfigEntry));
         steps.extend(self.has_keys.then_some(Step::Keys));
         match consul_namespace {
             Some(namespace) if namespace.deleted_at.is_some() => return (steps, Err(EMPTYING)),
@@ -145,7 +145,7 @@ impl Remains {
             )))
         };
         let running = || self.jobs.iter().filter(|job| !job.stop && !job.is_dead());
-        if let Some(job) = running().find(|job| !job.is_marked(namespace.as_str())) {
+        if let Some(job) = running().find(|job| !job.is_managed(namespace.as_str())) {
             return foreign("job", &job.id, "stop");
         }
         if let Some(volume) = self.volumes.iter().find(|it| !it.name.starts_with(&prefix)) {
@@ -185,7 +185,7 @@ async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,
         Step::Instance(instance) => consul.deregister(instance).await,
-        Step::Setting(setting) => consul.delete_config_entry(setting).await,
+        Step::ConfigEntry(entry) => consul.delete_config_entry(entry).await,
         Step::Keys => consul.delete_tree(&env.key_prefix()).await,
         Step::ConsulNamespace => consul.delete_namespace(namespace.as_str()).await,
     };

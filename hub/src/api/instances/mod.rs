@@ -12,7 +12,7 @@ use nomadpaas_shared::api::instances::{
     Run, Unreachable,
 };
 use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
-use nomadpaas_shared::wire::{AppRequest, Order, Selector};
+use nomadpaas_shared::wire::{AppAction, AppRequest, Selector};
 use serde::Deserialize;
 use tracing::Instrument;
 use utoipa::IntoParams;
@@ -25,7 +25,7 @@ use crate::api::call::Call;
 use crate::api::extract::{self, RawBody};
 use crate::link::ask::{self, AT_ONCE};
 use crate::model::{EventKind, Refusal, Result};
-use crate::rules::scope::{Orders, Scope};
+use crate::rules::scope::{Actions, Scope};
 use crate::state::Hub;
 
 router! {
@@ -120,14 +120,14 @@ async fn restart_app(
 ) -> Reply<Outcomes> {
     let Restart { component, cluster, instance } = extract::json(&body)?;
     let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
-    let orders = match instance {
+    let actions = match instance {
         Some(id) => {
             let cluster = locate(&call.hub, &scope, Some(id.clone())).await?.cluster;
-            vec![(cluster, Order::RestartInstance(id))]
+            vec![(cluster, AppAction::RestartInstance(id))]
         }
         None => scope.restart()?,
     };
-    dispatch(call, EventKind::AppRestart, scope, orders).await
+    dispatch(call, EventKind::AppRestart, scope, actions).await
 }
 
 /// Set how many replicas a component has on each cluster
@@ -141,8 +141,8 @@ async fn scale_app(
 ) -> Reply<Outcomes> {
     let Rescale { component, cluster, replicas } = extract::json(&body)?;
     let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
-    let orders = scope.scale(replicas)?;
-    dispatch(call, EventKind::AppScale, scope, orders).await
+    let actions = scope.scale(replicas)?;
+    dispatch(call, EventKind::AppScale, scope, actions).await
 }
 
 /// Run a cron-task now
@@ -154,17 +154,17 @@ async fn run_cron_task(
 ) -> Reply<Outcomes> {
     let Run { component, cluster } = extract::json(&body)?;
     let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
-    let orders = scope.run()?;
-    dispatch(call, EventKind::AppRun, scope, orders).await
+    let actions = scope.run()?;
+    dispatch(call, EventKind::AppRun, scope, actions).await
 }
 
 /// Sends each cluster its order. The hub stores only an event, and each cluster stores the action.
-async fn dispatch(call: Call, event: EventKind, scope: Scope, orders: Orders) -> Reply<Outcomes> {
+async fn dispatch(call: Call, event: EventKind, scope: Scope, actions: Actions) -> Reply<Outcomes> {
     // The body may have taken long enough for the caller's key to be revoked.
     call.caller.check_current(&call.hub.state.world(), Utc::now())?;
     let dispatching = async move {
         let requests =
-            orders.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Order(it))));
+            actions.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Action(it))));
         let mut answers = ask::each::<String>(&call.hub, requests.collect()).await;
         let mut accepted = answers.iter().filter_map(|(to, it)| Some((to, it.as_ref().ok()?)));
         let Some((cluster, what)) = accepted.next() else {

@@ -1,7 +1,7 @@
 use nomadpaas_shared::api::{NewJoinToken, Retirement};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::Secret;
-use nomadpaas_shared::wire::journal::{Entry, Marks, Position};
+use nomadpaas_shared::wire::journal::{Entry, Position, Positions};
 use uuid::Uuid;
 
 use super::*;
@@ -224,7 +224,7 @@ fn a_node_that_joins_with_a_new_key_is_not_asked_for_its_old_events_again() {
     let position = |run| Position { run: Uuid::from_u128(run), number: 1 };
     let (kind, message) = Default::default();
     let entry = Entry { position: position(1), time: hub.now, kind, about: None, message };
-    journal::take(&mut hub, &old, &Marks::default(), &[entry]);
+    journal::take(&mut hub, &old, &Positions::default(), &[entry]);
 
     let new = join(&mut hub, "n1", "b").agent;
     let marks = journal::marks(&hub, &new);

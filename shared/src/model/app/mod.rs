@@ -31,7 +31,7 @@ pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
 pub use placement::{AntiAffinity, NodeRule, NodeTest, Placement, Preference};
 pub use probe::{Probe, ProbeAction};
 pub use resource::{
-    Argument, Claim, Connection, DataOrigin, DeletionPolicy, Module, Piece, Provider,
+    Argument, Claim, Connection, DataOrigin, DeletionPolicy, Module, Provider, ValuePart,
 };
 pub use route::{HealthCheck, Options, Tls};
 pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};

@@ -61,12 +61,12 @@ pub enum Provider {
 }
 
 /// Each key of the connection secret, and what its value is made of.
-pub type Connection = BTreeMap<SecretKey, Vec<Piece>>;
+pub type Connection = BTreeMap<SecretKey, Vec<ValuePart>>;
 
 /// One piece of a value in a connection secret. The agent fills in all but `Text`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Piece {
+pub enum ValuePart {
     Text(String),
     Host,
     Port,

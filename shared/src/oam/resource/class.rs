@@ -172,7 +172,9 @@ fn connection(spec: &mut Object, placeholders: &Placeholders) -> Option<Connecti
         return field.refuse("this is empty; give the secret at least one key");
     }
     let entries = field.entries().into_iter();
-    Some(entries.filter_map(|(key, it)| it.convert(key).zip(placeholders.pieces(it))).collect())
+    Some(
+        entries.filter_map(|(key, it)| it.convert(key).zip(placeholders.value_parts(it))).collect(),
+    )
 }
 
 fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider)> {

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 
 use super::parameter::Arguments;
 use crate::api::resources::Parameter;
-use crate::model::app::Piece;
+use crate::model::app::ValuePart;
 use crate::names::ParameterName;
 use crate::oam::field::Field;
 use crate::oam::yaml::{Node, Value};
 
 /// The placeholders that the agent fills in. They are allowed only in the connection secret.
-pub(super) const CLUSTER_PLACEHOLDERS: [(&str, Piece); 4] = [
-    ("host", Piece::Host),
-    ("port", Piece::Port),
-    ("address", Piece::Address),
-    ("password", Piece::Password),
+pub(super) const CLUSTER_PLACEHOLDERS: [(&str, ValuePart); 4] = [
+    ("host", ValuePart::Host),
+    ("port", ValuePart::Port),
+    ("address", ValuePart::Address),
+    ("password", ValuePart::Password),
 ];
 
 pub(super) struct Placeholders<'a> {
@@ -62,13 +62,13 @@ impl Placeholders<'_> {
     }
 
     /// One value of the connection secret.
-    pub fn pieces(&self, field: Field<'_>) -> Option<Vec<Piece>> {
+    pub fn value_parts(&self, field: Field<'_>) -> Option<Vec<ValuePart>> {
         let piece = |part| match part {
-            Part::Text(text) => Some(Piece::Text(text.to_owned())),
+            Part::Text(text) => Some(ValuePart::Text(text.to_owned())),
             Part::Placeholder(name) => {
                 match CLUSTER_PLACEHOLDERS.into_iter().find(|(it, _)| *it == name.as_str()) {
                     Some((_, piece)) => Some(piece),
-                    None => self.argument(field, &name).map(Piece::Text),
+                    None => self.argument(field, &name).map(ValuePart::Text),
                 }
             }
         };

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::app::{Argument, DeletionPolicy, Piece, Provider, Value};
+use crate::model::app::{Argument, DeletionPolicy, Provider, Value, ValuePart};
 use crate::translate::Target;
 use crate::translate::run::{Action, Run};
 
@@ -54,7 +54,8 @@ fn a_claim_gets_its_defaults_and_its_text_stays_text() {
     assert_eq!(task.args, ["--owner=me", "{{ not a name }}"]);
     assert_eq!(task.env[&"MOTTO".parse().unwrap()], Value::Text(TRICKY.into()));
     assert!(task.env[&"PASSWORD".parse().unwrap()].is_secret());
-    let url = vec![Piece::Text(TRICKY.into()), Piece::Text(":".into()), Piece::Password];
+    let url =
+        vec![ValuePart::Text(TRICKY.into()), ValuePart::Text(":".into()), ValuePart::Password];
     assert_eq!(claim.provider, Provider::Job([("url".parse().unwrap(), url)].into()));
 }
 

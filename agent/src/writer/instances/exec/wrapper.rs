@@ -129,8 +129,8 @@ impl Parts {
             // A marker's first byte occurs in it only once, so no other can start within
             // `buffered`.
             if byte != self.marker[self.buffered.len()] {
-                for held in take(&mut self.buffered) {
-                    emit(self.index, held);
+                for earlier in take(&mut self.buffered) {
+                    emit(self.index, earlier);
                 }
             }
             if byte == self.marker[self.buffered.len()] {

@@ -75,11 +75,11 @@ fn what_must_not_run_twice_stops_first() {
 fn a_route_is_handed_over_unless_its_taker_waits_for_the_giver() {
     let takers = |rest: &str| {
         let wanted = format!("{}, {}", web("web", "", ""), web("api", rest, ROUTE));
-        let (held, seen) =
+        let (stored, seen) =
             (intents([tenant(1, None), app(2, &wanted)]), running(&web("web", "", ROUTE)));
         let (app, components) = (shop(), components(&wanted));
         let transfers =
-            Handover { app: &app, components: &components, seen: &seen }.transfers(&held);
+            Handover { app: &app, components: &components, seen: &seen }.transfers(&stored);
         transfers.iter().map(|it| format!("{} to {}", it.from, it.to.1.name)).collect::<Vec<_>>()
     };
     assert_eq!(takers(""), ["shop--web to api"]);

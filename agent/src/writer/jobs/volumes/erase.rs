@@ -60,7 +60,7 @@ pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Re
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if let Some(job) = nomad.job(&stub.id).await?
             && plan::kind(&job) != JobKind::Batch
-            && stub.is_marked(app.env_id().namespace().as_str())
+            && stub.is_managed(app.env_id().namespace().as_str())
             && is_mounted_by(&job, app, name)
         {
             nomad.stop(&stub.id).await?;

@@ -64,7 +64,7 @@ async fn record_all(records: &Records<'_>, nomad: &Nomad, consul: &Consul) -> Re
     let store = records.store;
     // A new agent may become the writer before it has read the records.
     for pair in consul.tree(&cluster::key(store, "records/")).await? {
-        store.replicas.keep(&pair.key, &(&pair).into());
+        store.replicas.merge(&pair.key, &(&pair).into());
     }
     let all = VolumeRecord::all(store);
     for volume in nomad.within("*").host_volumes().await? {
@@ -138,7 +138,7 @@ pub async fn delete(
     }
     leftovers.extend(erase::drop_lost(&term, app, |it| it == name).await?);
     erase::stop_users(nomad, app, name).await?;
-    if VolumeRecord::peek(cx.store, app).await?.locations.is_empty() {
+    if VolumeRecord::read(cx.store, app).await?.locations.is_empty() {
         resources::forget_retained(&term.records, app).await?;
     }
     refresh(cx);

@@ -53,7 +53,7 @@ impl VolumeRecord {
     }
 
     /// Reads the record without the writer's lock.
-    pub async fn peek(store: &Store, app: &AppId) -> Result<Self> {
+    pub async fn read(store: &Store, app: &AppId) -> Result<Self> {
         Ok(Records::read_slot(store, &path(store, app)).await?.unwrap_or_default())
     }
 

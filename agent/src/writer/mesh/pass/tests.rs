@@ -103,8 +103,8 @@ impl Fake {
     }
 
     async fn pass(&mut self, is_meshed: bool) -> Result<Outcome> {
-        let held = [tenant(1, None)].into_iter().chain(is_meshed.then(|| app(2, MESHED)));
-        let outcome = run(&self.consul, "ours", &intents(held), &self.applied).await?;
+        let stored = [tenant(1, None)].into_iter().chain(is_meshed.then(|| app(2, MESHED)));
+        let outcome = run(&self.consul, "ours", &intents(stored), &self.applied).await?;
         self.applied = outcome.applied.clone();
         Ok(outcome)
     }

@@ -55,7 +55,7 @@ impl<'a> Runner<'a> {
     async fn seen(&self) -> Result<ObservedJob> {
         let mut seen = ObservedJob::default();
         observe_job(self.nomad(), &self.job, &mut seen).await?;
-        if seen.job.as_ref().is_some_and(|job| !job.stub.is_marked(self.namespace.as_str())) {
+        if seen.job.as_ref().is_some_and(|job| !job.stub.is_managed(self.namespace.as_str())) {
             let Self { job, namespace, .. } = self;
             return Err(ReconcileError::Terminal(format!(
                 "someone else's job in {namespace} is called {job}; remove it"

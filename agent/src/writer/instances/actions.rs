@@ -2,7 +2,7 @@
 
 use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::names::ComponentName;
-use nomadpaas_shared::wire::{Answer, Order, Rejection};
+use nomadpaas_shared::wire::{Answer, AppAction, Rejection};
 
 use super::App;
 use crate::model::intents::DesiredState;
@@ -12,26 +12,26 @@ use crate::writer::Result;
 
 impl App<'_> {
     /// Starts the action, and returns a message that says what is under way.
-    pub(super) async fn execute(&self, order: Order) -> Answer<String> {
+    pub(super) async fn execute(&self, action: AppAction) -> Answer<String> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
         if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {
             return Err(Rejection::Conflict(format!("{} is held {hold}", self.id)));
         }
-        match order {
-            Order::Restart(names) => {
+        match action {
+            AppAction::Restart(names) => {
                 let all = names.iter().map(|name| self.component(name));
                 let all = all.collect::<Answer<Vec<_>>>()?;
                 self.adjust(|it| all.iter().for_each(|component| it.restart(component))).await?;
                 let names: Vec<_> = names.iter().map(ComponentName::as_str).collect();
                 Ok(format!("replacing the instances of {}", names.join(", ")))
             }
-            Order::RestartInstance(id) => {
+            AppAction::RestartInstance(id) => {
                 let found = self.running_instance(&id).await?;
                 self.cx.nomad.restart(&found.allocation).await?;
                 Ok(format!("restarting the instance {id:.8} of {}", found.component))
             }
-            Order::Scale { component: name, replicas } => {
+            AppAction::Scale { component: name, replicas } => {
                 let component = self.component(&name)?;
                 self.adjust(|it| it.pin(&component, replicas)).await?;
                 Ok(match replicas {
@@ -39,7 +39,7 @@ impl App<'_> {
                     None => format!("scaling {name} as its document says"),
                 })
             }
-            Order::Run(name) => self.run(&self.component(&name)?).await,
+            AppAction::Run(name) => self.run(&self.component(&name)?).await,
         }
     }
 
@@ -66,7 +66,7 @@ impl App<'_> {
         let (namespace, job) = (self.id.env_id().namespace(), self.id.job(name));
         let nomad = self.cx.nomad.within(namespace.as_str());
         let jobs = nomad.jobs(job.as_str()).await?;
-        if !jobs.iter().any(|it| it.id == job.as_str() && it.is_marked(namespace.as_str())) {
+        if !jobs.iter().any(|it| it.id == job.as_str() && it.is_managed(namespace.as_str())) {
             return refuse("is not scheduled yet");
         }
         // Nomad's own rule against overlap is only for the runs that it starts by the clock.
