@@ -92,7 +92,7 @@ async fn do_operation(cx: &writer::Context<'_>, operation: Operation) -> anyhow:
         Operation::Apply(app, file) => LocalCommand::Apply(app.env_id(), file.as_bytes().into()),
         Operation::Withdraw(app) => LocalCommand::Withdraw(app),
         Operation::RotateToken(app) => {
-            let tenant = cx.store.ledger.intents.load().tenants().next().map(|it| it.id);
+            let tenant = cx.store.intents().tenants().next().map(|it| it.id);
             let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
             return Ok(writer::tenants::token::fetch(cx, &env, tenant, true).await?.secret_id);
         }

@@ -1,6 +1,5 @@
 //! What the clients share: requests with a deadline, and one classification of failures.
 
-use super::Result;
 use std::error::Error;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Result;
 use super::call::Call;
 use super::environment::{self, ConnectionSources, EnvVars};
 use crate::model::error::{ApiError, Fault};

@@ -18,8 +18,6 @@ use std::sync::Arc;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
-#[cfg(feature = "simulation")]
-pub use http::Transport;
 pub use nomad::Nomad;
 use nomadpaas_daemon::Sources;
 use serde::{Deserialize, Deserializer};
@@ -27,6 +25,9 @@ pub use vault::Vault;
 
 use crate::model::error::ApiError;
 use crate::model::settings::Servers;
+
+#[cfg(feature = "simulation")]
+pub use http::Transport;
 
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 

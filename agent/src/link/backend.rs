@@ -70,11 +70,11 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
     }
 
     fn intent_count(&self) -> usize {
-        self.store.ledger.intents.load().in_effect.len()
+        self.store.intents().in_effect.len()
     }
 
     fn digest(&self) -> Digest {
-        self.store.ledger.intents.load().digest()
+        self.store.intents().digest()
     }
 
     fn cluster_metadata(&self) -> Option<Blob> {
@@ -82,7 +82,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
     }
 
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope> {
-        self.store.ledger.intents.load().newest(key).map(|intent| intent.envelope().clone())
+        self.store.intents().newest(key).map(|intent| intent.envelope().clone())
     }
 
     /// Returns a receipt for each intent. One that fails verification does not hold up the others.
@@ -121,7 +121,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
     }
 
     async fn note_in_sync(&self) {
-        if !self.store.ledger.intents.load().complete
+        if !self.store.intents().complete
             && let Err(error) =
                 watchdog::watch("catch-up", Box::pin(pull_from_cluster(self.store))).await
         {

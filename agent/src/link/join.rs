@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
-use nomadpaas_shared::wire::{CAPABILITY, Credentials, Enrol, EnrolReply, JoinToken, Open};
-use nomadpaas_shared::wire::{HEARTBEAT, LeaveReply};
+use nomadpaas_shared::wire::{
+    CAPABILITY, Credentials, Enrol, EnrolReply, HEARTBEAT, JoinToken, LeaveReply, Open,
+};
 use secrecy::ExposeSecret;
 use tokio::time::{sleep, timeout};
 

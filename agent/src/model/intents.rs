@@ -30,22 +30,11 @@ pub struct Intents {
     /// Newer intents that take effect only once the writer has put them in the mirror: removals,
     /// and revisions of an app that is on hold. So a node keeps an app's routes for as long as its
     /// jobs stay.
-    pub waiting: Waiting,
+    pub waiting: OrdMap<ObjectKey, Arc<Verified>>,
     pub overlay: Overlay,
     /// False on a new or damaged ledger until the hub or the cluster has filled it. Until then, an
     /// intent that is absent may well exist.
     pub complete: bool,
-}
-
-/// The intents that have not taken effect yet, by object.
-#[derive(Debug, Clone, Default, derive_more::Deref)]
-pub struct Waiting(pub OrdMap<ObjectKey, Arc<Verified>>);
-
-impl Waiting {
-    /// Unlike the map's own generic method, this also takes the `&&ObjectKey` of a `filter`.
-    pub fn contains_key(&self, key: &ObjectKey) -> bool {
-        self.0.contains_key(key)
-    }
 }
 
 /// Where an intent came from.
@@ -88,7 +77,7 @@ impl Intents {
     }
 
     pub fn digest(&self) -> Digest {
-        let all = self.in_effect.iter().chain(&self.waiting.0);
+        let all = self.in_effect.iter().chain(&self.waiting);
         all.map(|(key, intent)| (key.clone(), intent.version)).collect()
     }
 
@@ -117,10 +106,10 @@ impl Intents {
     pub fn insert(&mut self, intent: Arc<Verified>, slot: Slot) -> bool {
         let (key, version) = (intent.key(), Some(intent.version));
         match slot {
-            Slot::Waiting if self.version(&key) < version => _ = self.waiting.0.insert(key, intent),
+            Slot::Waiting if self.version(&key) < version => _ = self.waiting.insert(key, intent),
             Slot::InEffect if self.version_in_effect(&key) < version => {
                 if self.version(&key) <= version {
-                    self.waiting.0.remove(&key);
+                    self.waiting.remove(&key);
                 }
                 self.in_effect.insert(key, intent);
             }
@@ -185,6 +174,10 @@ impl Intents {
             (version, DesiredState::Run(app, tenant)) => Some((version, app, tenant)),
             (_, DesiredState::Remove(_) | DesiredState::Leave) => None,
         })
+    }
+
+    pub fn running_apps(&self) -> impl Iterator<Item = &AppIntent> {
+        self.running().map(|(_, app, _)| app)
     }
 
     /// The hub's revisions that failed here, and in whose place an earlier one runs.

@@ -13,6 +13,6 @@ pub fn covers(component: &Component, ingress: &Ingress) -> bool {
 }
 
 pub fn has_route(intents: &Intents) -> bool {
-    let mut components = intents.running().flat_map(|(_, app, _)| &app.components);
+    let mut components = intents.running_apps().flat_map(|app| &app.components);
     components.any(|component| component.ingresses.iter().any(|it| covers(component, it)))
 }

@@ -53,7 +53,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     let reporter = StatusReporter::new(config.has_edge());
     let store = &Store::open(&config.data_dir, identity, reporter, nomad.clone(), consul.clone())?;
     let Enrolment { cluster, node, .. } = &store.identity.enrolment;
-    tracing::info!(%cluster, %node, intents = store.ledger.intents.load().in_effect.len(), "starting");
+    tracing::info!(%cluster, %node, intents = store.intents().in_effect.len(), "starting");
     let (config, settings, reporter) = (&config, &config.live, &store.reporter);
 
     // The snapshots that controllers share. One controller updates each, and others read it.

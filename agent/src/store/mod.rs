@@ -23,10 +23,12 @@ use journal::Journal;
 use ledger::Ledger;
 use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::intent::{Body, Intent};
+use nomadpaas_shared::names::ClusterName;
 use status::StatusReporter;
 use tokio::sync::watch;
 
 use crate::clients::{Consul, Nomad};
+use crate::model::intents::Intents;
 
 /// The agent's state. Its clients are private, so a controller that is given only a `Store` can
 /// reach the agents' own data in Consul and Nomad, and nothing else there.
@@ -65,6 +67,15 @@ impl Store {
             nomad,
             consul,
         })
+    }
+
+    pub fn cluster(&self) -> &ClusterName {
+        &self.identity.enrolment.cluster
+    }
+
+    /// The ledger's intents as they are now.
+    pub fn intents(&self) -> Arc<Intents> {
+        self.ledger.intents.load()
     }
 
     /// The key with which the hub and the cluster's agents encrypt the cluster's secrets.

@@ -63,7 +63,7 @@ async fn order_from(
     loop {
         let mut pause = LONGEST_SLEEP;
         if let Some(orders) = &*orders.load() {
-            let needs = Needs::new(&store.ledger.intents.load(), store.data_key());
+            let needs = Needs::new(&store.intents(), store.data_key());
             for step in plan::steps(issuers, &needs, orders) {
                 if let Ok(wait) = (step.due - Utc::now()).to_std() {
                     pause = pause.min(wait);

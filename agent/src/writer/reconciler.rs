@@ -29,7 +29,7 @@ impl Reconciler<'_, '_> {
     pub async fn pass(&self, key: ObjectKey) -> (ObjectKey, Option<Duration>) {
         let store = self.apps.term.store;
         let blocked = self.waiting.review(&key).await;
-        let intents = store.ledger.intents.load();
+        let intents = store.intents();
         let version = match &key {
             ObjectKey::App(id) => Some(intents.desired_state(id).0),
             _ => intents.version_in_effect(&key),

@@ -53,7 +53,7 @@ impl<'a> WaitingIntents<'a> {
 
     /// Puts the object's waiting intent into effect, or gives its version and why it still waits.
     pub async fn review(&self, key: &ObjectKey) -> Option<(Version, Condition)> {
-        let version = self.records.store.ledger.intents.load().waiting.get(key)?.version;
+        let version = self.records.store.intents().waiting.get(key)?.version;
         match self.admit(key).await {
             Ok(obstacle) => Some((version, Condition::new(Phase::Pending, obstacle?))),
             Err(error) => Some((version, error.into())),
@@ -73,7 +73,7 @@ impl<'a> WaitingIntents<'a> {
             ObjectKey::Tenant(_) | ObjectKey::Certificate(_) => {}
         }
         let mut account = watchdog::waiting(self.account.lock()).await;
-        let intents = store.ledger.intents.load();
+        let intents = store.intents();
         let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
         match decide::decide(&intents, intent) {
             Decision::Blocked(obstacle) => return Ok(Some(obstacle)),
@@ -96,7 +96,7 @@ impl<'a> WaitingIntents<'a> {
         loop {
             watchdog::waiting(sleep(TICK)).await;
             let mut account = watchdog::waiting(self.account.lock()).await;
-            let charged = self.charge(&mut account, &[], &store.ledger.intents.load()).await;
+            let charged = self.charge(&mut account, &[], &store.intents()).await;
             if let Err(error @ ReconcileError::Terminal(_)) = charged {
                 store.reporter.report(BUDGET, Err::<(), _>(error));
             }
@@ -149,14 +149,14 @@ impl<'a> WaitingIntents<'a> {
             "removals are held by the deletion budget of {apps} apps and {percent}% in {}; run \
              `nomadpaas cluster confirm-removals {}` to go ahead, or deploy an app again to keep it",
             format_duration(window),
-            store.identity.enrolment.cluster
+            store.cluster()
         )
     }
 }
 
 /// An app that may yet go back to a revision which reads the secret.
 async fn fallback_reader(store: &Store, secret: &SecretId) -> Result<Option<AppId>> {
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     for (version, app, _) in intents.running() {
         if app.id.env_id() != secret.env || intents.replacement(&app.id).is_some() {
             continue;

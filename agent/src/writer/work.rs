@@ -47,7 +47,7 @@ pub async fn run(
 ) -> Infallible {
     let (mut new_intents, mut new_catalog) =
         (store.ledger.intents.follow(), views.catalog.follow());
-    let (mut intents, mut catalog) = (store.ledger.intents.load(), views.catalog.load());
+    let (mut intents, mut catalog) = (store.intents(), views.catalog.load());
     let (mut new_certificates, mut certificates) =
         (views.certificates.follow(), views.certificates.load());
     let (mut queue, mut passes) = (Queue::default(), FuturesUnordered::new());
@@ -108,7 +108,7 @@ fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
     let changed = keys.iter().filter(|key| {
         let is_own = match key {
             ObjectKey::App(id) => decided(Some(id)),
-            _ => new.waiting.contains_key(key),
+            _ => new.waiting.contains_key(*key),
         };
         is_own || decided(None) || differs(key) || differs(&ObjectKey::Tenant(key.tenant().clone()))
     });
@@ -134,7 +134,7 @@ fn bound_apps(intents: &Intents, key: &ObjectKey) -> Vec<ObjectKey> {
 
 /// The apps whose services have changed in Consul's catalog.
 fn changed_backends(intents: &Intents, old: &Catalog, new: &Catalog) -> Vec<ObjectKey> {
-    let apps = intents.running().map(|(_, app, _)| app).filter(|app| {
+    let apps = intents.running_apps().filter(|app| {
         let mut services = app.components.iter().flat_map(|it| translate::services(&app.id, it));
         services
             .any(|service| old.services.get(service.as_str()) != new.services.get(service.as_str()))
@@ -147,7 +147,7 @@ fn changed_certificates(
     old: &Certificates,
     new: &Certificates,
 ) -> Vec<ObjectKey> {
-    let apps = intents.running().map(|(_, app, _)| app);
+    let apps = intents.running_apps();
     let apps = apps.filter(|app| old.condition(app) != new.condition(app));
     apps.map(|app| ObjectKey::App(app.id.clone())).collect()
 }
@@ -166,7 +166,7 @@ pub async fn follow_nomad(
             let mut events = nomad.events().await?;
             store.reporter.clear(EVENTS);
             backoff.reset();
-            let mut keys: Vec<_> = store.ledger.intents.load().keys().into_iter().collect();
+            let mut keys: Vec<_> = store.intents().keys().into_iter().collect();
             loop {
                 for key in keys {
                     let _ = wake.send(key).await;

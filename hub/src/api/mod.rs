@@ -6,6 +6,29 @@
 //! [`routes`], and give it a row in [`auth::policy`]. A route with no row is for admins only.
 //! `tests/routes.rs` must list it too, with who may call it.
 
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::header::{ETAG, RETRY_AFTER};
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use axum::{Json, Router};
+pub use middleware::Middleware;
+use nomadpaas_shared::oam;
+use serde::Deserialize;
+pub use server::{Tls, serve};
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::api::middleware::REPLAYED;
+use crate::api::trace::REQUEST_ID;
+use crate::model::Result;
+use crate::model::settings::ApiSettings;
+use crate::state::Hub;
+
 /// Defines a module's `routes()` from its handlers. Commas separate those of one path, and
 /// semicolons the paths.
 macro_rules! router {
@@ -54,30 +77,6 @@ mod tenants;
 mod tests;
 mod trace;
 mod volumes;
-
-use std::sync::Arc;
-
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::header::{ETAG, RETRY_AFTER};
-use axum::http::{HeaderValue, Method, StatusCode};
-use axum::middleware::from_fn_with_state;
-use axum::routing::get;
-use axum::{Json, Router};
-use nomadpaas_shared::oam;
-use serde::Deserialize;
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
-use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-
-use crate::api::middleware::REPLAYED;
-use crate::api::trace::REQUEST_ID;
-use crate::model::Result;
-use crate::model::settings::ApiSettings;
-use crate::state::Hub;
-
-pub use middleware::Middleware;
-pub use server::{Tls, serve};
 
 type HubState = State<Arc<Hub>>;
 

@@ -1,6 +1,5 @@
 //! The API's socket, and its certificate.
 
-use nomadpaas_shared::text;
 use std::convert::Infallible;
 use std::future::pending;
 use std::io;
@@ -11,6 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use axum_server::{Handle, from_tcp};
+use nomadpaas_shared::text;
 use tokio::time::{sleep, timeout};
 
 use super::Middleware;

@@ -20,10 +20,18 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use gitops::Gitops;
+use monitor::Monitor;
+use moves::Moves;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
+use quotas::Quotas;
+use retention::Retention;
+use roll_call::RollCall;
+use rollouts::Rollouts;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use webhooks::Webhook;
 
 use crate::model::Result;
 use crate::model::settings::ApiSettings;
@@ -31,14 +39,6 @@ use crate::rules::moves::mover::Mover;
 use crate::rules::readiness::{Readiness, RollCallTimer};
 use crate::state::fleet::Fleet;
 use crate::state::{Hub, State};
-use gitops::Gitops;
-use monitor::Monitor;
-use moves::Moves;
-use quotas::Quotas;
-use retention::Retention;
-use roll_call::RollCall;
-use rollouts::Rollouts;
-use webhooks::Webhook;
 
 /// The settings that only controllers use. A reload replaces the snapshots.
 #[derive(Default)]

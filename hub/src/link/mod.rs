@@ -21,8 +21,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use admission::Admission;
 use anyhow::{Context, bail};
+use dispatch::Dispatcher;
 pub use endpoint::bind;
+use journal::EventLimiter;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::trust::Rotated;
@@ -31,9 +34,11 @@ use nomadpaas_shared::wire::{
 };
 use quinn::{Connection, Endpoint, Incoming, RecvStream, SendStream};
 use rustls::pki_types::CertificateDer;
+use signer::Signer;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
+use trust::CredentialSync;
 
 use crate::model::{Actor, AgentCert, AgentId, Draft, Error, EventKind, Refusal};
 use crate::rules::recovery::carrier::{Payload, Unreadable};
@@ -42,11 +47,6 @@ use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::{members, rekey};
 use crate::state::Hub;
 use crate::state::fleet::{AgentRoute, Instance, Refused, Session};
-use admission::Admission;
-use dispatch::Dispatcher;
-use journal::EventLimiter;
-use signer::Signer;
-use trust::CredentialSync;
 
 /// The version that an agent sends is logged and kept, so its length is limited.
 const MAX_VERSION_CHARS: usize = 64;

@@ -9,12 +9,11 @@ use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
 use super::access::revocation;
+pub use super::placement::review::review;
 use super::placement::{self, ENV_LABEL, update};
 use super::recovery::cluster;
 use super::{enrolment, tombstones};
 use crate::model::{App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
-
-pub use super::placement::review::review;
 
 /// Labels select clusters; they are not a place to keep data.
 const MAX_LABELS: usize = 64;

@@ -30,25 +30,24 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use backoff::Backoff;
 use chrono::Utc;
+pub use hub::Hub;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
-use tokio::sync::{Mutex, broadcast, watch};
-use tokio::time::Instant;
-
-use crate::model::{Actor, Draft, Result, StoreError, World, Write};
-use crate::state::store::{Commit, Store, TIMEOUT, Transaction};
-use backoff::Backoff;
-use snapshot::Snapshot;
-use write_queue::{CommitResult, WriteQueue};
-
-pub use hub::Hub;
 pub use receipts::Receipt;
 pub use revocation_file::RevocationFile;
 pub use roster::{Replica, Roster};
+use snapshot::Snapshot;
 pub use snapshot::{Head, read};
+use tokio::sync::{Mutex, broadcast, watch};
+use tokio::time::Instant;
 pub use write_queue::KeyWatch;
+use write_queue::{CommitResult, WriteQueue};
+
+use crate::model::{Actor, Draft, Result, StoreError, World, Write};
+use crate::state::store::{Commit, Store, TIMEOUT, Transaction};
 
 /// Each call to a store has a deadline, but a commit may wait behind a reading of the whole store.
 /// One that takes longer than this is stuck.

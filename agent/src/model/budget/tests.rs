@@ -84,7 +84,7 @@ fn a_blocked_removal_is_released_by_a_person_and_never_by_time() {
 fn a_writer_that_lacks_the_blocked_removals_still_blocks_others() {
     let mut cluster = Cluster::with(10);
     cluster.remove(0..7);
-    cluster.intents.waiting.0.clear();
+    cluster.intents.waiting.clear();
     cluster.wait(MINUTE * 60);
     assert_eq!(cluster.remove(8..9), 0);
 }

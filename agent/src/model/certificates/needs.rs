@@ -30,7 +30,7 @@ impl Needs {
         });
         // Include the hosts of reverted revisions. Another app may still serve a host that the
         // failed revision was to take over.
-        let apps = intents.running().map(|it| it.1).chain(intents.reverted().map(|it| it.0));
+        let apps = intents.running_apps().chain(intents.reverted().map(|it| it.0));
         Self {
             hosts: apps.flat_map(hosts_of).collect(),
             uploads: uploads.collect(),

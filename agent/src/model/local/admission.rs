@@ -54,7 +54,7 @@ impl Admission<'_> {
             Body::App(app) => Some(app),
             _ => None,
         });
-        let others = (self.intents.running().map(|(_, app, _)| app).chain(wanted))
+        let others = (self.intents.running_apps().chain(wanted))
             .filter(|app| app.id.tenant == self.app.tenant)
             .map(|app| (&app.id, &app.components[..]));
 

@@ -76,7 +76,7 @@ impl Controller<'_> {
             (self.store.ledger.intents.follow(), self.orders.follow());
         let (mut cache, mut cached) = Cache::open(&self.config.data_dir, self.store.data_key());
         loop {
-            let needs = Needs::new(&self.store.ledger.intents.load(), self.store.data_key());
+            let needs = Needs::new(&self.store.intents(), self.store.data_key());
             let provided = self.provided_hosts(&needs).await;
             let (orders, unread) = (self.orders.load(), CertificateOrders::default());
             let (orders, now) = (orders.as_ref().as_ref().unwrap_or(&unread), Utc::now());

@@ -39,7 +39,7 @@ pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>
     let mut intents = store.ledger.intents.follow();
     let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     loop {
-        while !has_route(&store.ledger.intents.load()) {
+        while !has_route(&store.intents()) {
             store.reporter.clear(PART);
             intents.next().await;
         }

@@ -120,7 +120,7 @@ impl Edge {
     /// ports and the certificates are all known. Meanwhile the proxies keep serving what they had.
     fn render(&mut self, cx: &Context<'_>) -> Option<()> {
         let has_traefik = cx.config.traefik_file.is_some();
-        let (intents, catalog) = (cx.store.ledger.intents.load(), cx.catalog.load());
+        let (intents, catalog) = (cx.store.intents(), cx.catalog.load());
         let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
         let certificates = cx.certificates.load();
         let served = certificates.served.clone()?;

@@ -116,7 +116,7 @@ pub async fn follow(cx: &Context<'_>) -> Infallible {
         if cx.store.reporter.watch().borrow().health.writer {
             cx.view.check(OTHERS, prune(cx, &listed, nodes).await);
             if !has_granted {
-                let cluster = &cx.store.identity.enrolment.cluster;
+                let cluster = cx.store.cluster();
                 has_granted =
                     cx.view.check(OTHERS, extend_reader_policy(cx.consul, cluster).await).is_some();
             }

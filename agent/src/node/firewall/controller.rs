@@ -54,7 +54,7 @@ impl Controller {
     /// Enforces the table once. The error is the problem to show in the node's status.
     async fn pass(&mut self, cx: &Context<'_>, table: &mut Table) -> anyhow::Result<()> {
         let is_required = cx.config.live.load().firewall.is_required();
-        let is_shared = has_several_tenants(&cx.store.ledger.intents.load());
+        let is_shared = has_several_tenants(&cx.store.intents());
         match self.enforce(cx, table, is_shared).await {
             Err(error) if !is_required && !table.is_ours() => {
                 if is_shared {
@@ -151,6 +151,6 @@ impl Controller {
 }
 
 fn has_several_tenants(intents: &Intents) -> bool {
-    let mut tenants = intents.running().map(|(_, app, _)| &app.id.tenant);
+    let mut tenants = intents.running_apps().map(|app| &app.id.tenant);
     tenants.next().is_some_and(|first| tenants.any(|other| other != first))
 }

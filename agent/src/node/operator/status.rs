@@ -27,7 +27,7 @@ pub async fn of_agent(store: &Store) -> String {
         Ok(Err(error)) => format!("unknown: {error}"),
         Err(_) => "unknown: Consul does not answer".to_owned(),
     };
-    let (reporter, intents) = (store.reporter.watch(), store.ledger.intents.load());
+    let (reporter, intents) = (store.reporter.watch(), store.intents());
     let latest = reporter.borrow();
     let hub = match &latest.link {
         Some(Ok(address)) => format!("connected at {address}"),

@@ -37,7 +37,7 @@ pub async fn delete_revoked_tokens(
         loop {
             let is_writer = store.reporter.watch().borrow().health.writer;
             if is_writer || is_new && settings.load().writer {
-                let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
+                let deleted = delete(clients, store.cluster(), &revoked).await;
                 // Only the writer reports a failure, since another agent may have a reader's token.
                 store.reporter.report(PART, if is_writer { deleted } else { Ok(()) });
             } else {

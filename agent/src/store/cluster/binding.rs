@@ -66,7 +66,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
     // The file exists once this agent has found both markers.
     let seen_file = store.data_dir.join("binding.json");
-    let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file.exists());
+    let (cluster, has_seen) = (store.cluster(), seen_file.exists());
     let is_first = !store.identity.enrolment.credentials.is_bound;
     let problem = match decide(nomad, consul, has_seen, is_first) {
         Decision::Bind if !may_write => {
@@ -101,7 +101,7 @@ pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
         store.nomad.has_management_token().await?,
         "this agent is a reader; use a node that may write"
     );
-    let cluster = &store.identity.enrolment.cluster;
+    let cluster = store.cluster();
     if check(store, false).await? {
         return Ok(format!("these servers already belong to the cluster {cluster}"));
     }
@@ -132,7 +132,7 @@ async fn write_markers(store: &Store) -> Result<(), ApiError> {
         let description = "Managed by NomadPaaS".to_owned();
         nomad::Namespace { name, description, ..nomad::Namespace::default() }
     });
-    let cluster = store.identity.enrolment.cluster.to_string();
+    let cluster = store.cluster().to_string();
     namespace.meta.extend([(ID_KEY.to_owned(), id(store)), (NAME_KEY.to_owned(), cluster)]);
     store.nomad.put_namespace(&namespace).await?;
     store.consul.put(&super::key(store, KEY), id(store).into()).await
@@ -156,7 +156,7 @@ async fn in_consul(store: &Store) -> Result<Marker, ApiError> {
         Some(pair) if pair.value.0 == id(store).as_bytes() => Marker::Ours,
         Some(pair) => {
             let theirs = String::from_utf8_lossy(&pair.value.0).into_owned();
-            Marker::Foreign(format!("{} of another hub", store.identity.enrolment.cluster), theirs)
+            Marker::Foreign(format!("{} of another hub", store.cluster()), theirs)
         }
         None if store.consul.get(&super::key(store, "writer")).await?.is_some() => Marker::Legacy,
         None => Marker::Missing,

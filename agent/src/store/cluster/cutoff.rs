@@ -66,7 +66,7 @@ async fn drop_removals(
         return Ok(());
     }
     // Nodes will drop what the mirror lacks, so every other intent has to be in it first.
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     for (_, intent) in intents.in_effect.iter().filter(|(key, _)| !expired.contains(key)) {
         mirror::publish(store, intent).await?;
     }
@@ -86,14 +86,14 @@ async fn drop_removals(
 /// The removals that have been carried out, were issued by `issued_by`, and arrived here before
 /// `arrived`. A tenant's removal never expires, since it also removes all that the tenant had.
 fn expired(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
-    let (intents, reporter) = (store.ledger.intents.load(), store.reporter.watch());
+    let (intents, reporter) = (store.intents(), store.reporter.watch());
     let statuses = &reporter.borrow().statuses;
     let expired = intents.in_effect.iter().filter(|(key, intent)| {
         let status = || statuses.get(&Subject::Object((*key).clone()));
         matches!(intent.body, Body::Removal(_))
             && !matches!(key, ObjectKey::Tenant(_))
             && intent.version.latest() <= issued_by
-            && !intents.waiting.contains_key(key)
+            && !intents.waiting.contains_key(*key)
             && status().is_some_and(|it| it.is_healthy_at(intent.version))
             && store.ledger.arrived_before(key, Slot::InEffect, arrived)
     });

@@ -46,7 +46,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
         }
     }
     // Consul may have been restored from a snapshot.
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     for lost in intents.overlay.decisions().filter(|it| serials.get(&it.app) < Some(&it.serial)) {
         stored = update(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
     }
@@ -67,7 +67,7 @@ pub async fn refresh(store: &Store, app: &AppId) -> Result<()> {
 
 pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<()> {
     refresh(store, app).await?;
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(Conflict))
 }
 
@@ -83,7 +83,7 @@ pub async fn update<T>(
         let (index, stored) = read(store, &path).await?;
         let stored = stored
             .unwrap_or_else(|| LocalDecisions { app: app.cloned(), ..LocalDecisions::default() });
-        let intents = store.ledger.intents.load();
+        let intents = store.intents();
         let known = intents.overlay.get(app).filter(|known| known.serial > stored.serial);
         let mut decisions = known.unwrap_or(&stored).clone();
         let result = change(&mut decisions);

@@ -62,7 +62,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let mut is_complete = !paths.is_empty() && tombstones::pull(store, &paths).await?;
     let mut catch_up = CatchUp::new(&store.ledger);
     for (key, version) in newest {
-        if store.ledger.intents.load().version_in_effect(&key) >= Some(version) {
+        if store.intents().version_in_effect(&key) >= Some(version) {
             continue;
         }
         let path = format!("{prefix}{key}/{version}");
@@ -86,7 +86,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
         }
     }
     catch_up.flush().await?;
-    if is_complete && !store.ledger.intents.load().complete {
+    if is_complete && !store.intents().complete {
         // The ledger may also have lost local decisions, so read those before calling it complete.
         super::local::pull(store, &mut Cursor::default()).await?;
         store.ledger.mark_complete().await?;
@@ -117,7 +117,7 @@ pub async fn publish(store: &Store, intent: &Verified) -> Result<(), ApiError> {
 
 /// The first half of [`publish`]: adds `intent`, and returns the older keys to delete.
 pub async fn add(store: &Store, intent: &Verified) -> Result<Outdated, ApiError> {
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     let prefix = super::key(store, format_args!("intents/{}/", intent.key()));
     let tombstone = tombstones::covering(&intents, intent).unwrap_or(intent);
     if tombstones::is_tombstone(tombstone) {

@@ -38,5 +38,5 @@ pub use records::{Entry, Records, Slot};
 use crate::store::Store;
 
 pub fn key(store: &Store, rest: impl std::fmt::Display) -> String {
-    format!("nomadpaas/{}/{rest}", store.identity.enrolment.cluster)
+    format!("nomadpaas/{}/{rest}", store.cluster())
 }

@@ -1,7 +1,5 @@
 //! The actions that an operator can take through any agent, such as a hold or a rollback.
 
-use crate::model::event_kind::EventKind;
-use crate::model::intents::ClaimApp;
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use nomadpaas_shared::api::site::{Document, File, Note};
@@ -10,7 +8,8 @@ use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
 use nomadpaas_shared::oam::{self, SourceMap};
 
-use crate::model::intents::{DesiredState, Intents};
+use crate::model::event_kind::EventKind;
+use crate::model::intents::{ClaimApp, DesiredState, Intents};
 use crate::model::local::admission::Admission;
 use crate::model::local::{LocalDecisions, Override, Replacement};
 use crate::model::settings::Policy;
@@ -48,7 +47,7 @@ impl<'a> Operator<'a> {
 
     pub async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         if let Some(id) = app {
-            let intents = self.store.ledger.intents.load();
+            let intents = self.store.intents();
             let runs = matches!(intents.desired_state(id), (_, DesiredState::Run(..)));
             ensure!(runs, NotFound(format!("this cluster runs no app {id}")));
         }
@@ -63,7 +62,7 @@ impl<'a> Operator<'a> {
         local::update(self.store, app, |it| it.hold.take()).await?.ok_or_else(no_hold)?;
         let kind = if app.is_some() { EventKind::AppRelease } else { EventKind::ClusterRelease };
         let released = self.record_event(kind, app, "is released").await;
-        Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
+        Ok(match self.store.intents().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
             None => released,
         })
@@ -74,7 +73,7 @@ impl<'a> Operator<'a> {
             .ok()
             .context("the file holds several Applications; apply each on its own")?;
         let id = env.app(manifest.app.name.clone());
-        let intents = self.store.ledger.intents.load();
+        let intents = self.store.intents();
         let components = self.admission(policy, &intents, &id)?.admit(&manifest)?;
         let document = self.store.data_key().encrypt(&id, &File(manifest.source().to_owned()));
         let app = AppIntent { id, revision: 0, components, source: Blob::default() };
@@ -86,7 +85,7 @@ impl<'a> Operator<'a> {
     }
 
     pub async fn rollback(&self, id: &AppId, policy: &Policy) -> anyhow::Result<String> {
-        let intents = self.store.ledger.intents.load();
+        let intents = self.store.intents();
         if let Some(Replacement::Revert(revert)) = intents.replacement(id) {
             bail!("{id} has already gone back to revision {}", revert.good.revision);
         }
@@ -135,7 +134,7 @@ impl<'a> Operator<'a> {
     }
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
-        let intents = self.store.ledger.intents.load();
+        let intents = self.store.intents();
         let absent = || NotFound(format!("{id} is not overridden"));
         self.update_unless_on_hold(id, |decisions| {
             decisions.r#override.take().ok_or_else(absent)?;
@@ -163,7 +162,7 @@ impl<'a> Operator<'a> {
         change: impl Fn(&mut LocalDecisions) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         local::refresh(self.store, id).await?;
-        if let Some(hold) = self.store.ledger.intents.load().overlay.hold_on(id) {
+        if let Some(hold) = self.store.intents().overlay.hold_on(id) {
             bail!("{id} is held {hold}; release it first");
         }
         local::update(self.store, Some(id), change).await?
@@ -178,7 +177,7 @@ impl<'a> Operator<'a> {
         ensure!(intents.complete, "this node's ledger is not complete yet; try another node");
         let tenant = intents.tenants().find(|tenant| tenant.name == app.tenant);
         Ok(Admission {
-            cluster: &self.store.identity.enrolment.cluster,
+            cluster: self.store.cluster(),
             policy,
             key: self.store.data_key(),
             intents,

@@ -1,6 +1,5 @@
 //! Records: what the writer has applied for each object, from which the next writer continues.
 
-use crate::model::error::Result;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::{Blob, Generation, Version};
@@ -10,7 +9,7 @@ use tokio::time::Instant;
 
 use super::lock;
 use super::replicas::{self, Lookup, Replica};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::store::Store;
 
 /// The error for an intent that is older than the one applied. An agent that missed changes can

@@ -6,12 +6,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::Namespace;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Pair;
@@ -180,19 +180,19 @@ impl Replicas {
     }
 
     pub fn get(&self, path: &str) -> Replica {
-        self.lock().all.get(path).cloned().unwrap_or_default()
+        self.contents.lock().all.get(path).cloned().unwrap_or_default()
     }
 
     /// The records under `prefix` that are not deleted.
     pub fn under(&self, prefix: &str) -> Vec<(String, Replica)> {
-        let contents = self.lock();
+        let contents = self.contents.lock();
         let all = contents.all.range(prefix.to_owned()..).take_while(|it| it.0.starts_with(prefix));
         all.filter(|it| it.1.value.is_some()).map(|(path, it)| (path.clone(), it.clone())).collect()
     }
 
     /// Stores `replica`, unless this node has a newer one.
     pub fn merge(&self, path: &str, replica: &Replica) {
-        let mut contents = self.lock();
+        let mut contents = self.contents.lock();
         let is_newer = contents.all.get(path).map_or(*replica != Replica::default(), |known| {
             known != replica && !known.is_newer_than(replica)
         });
@@ -204,29 +204,25 @@ impl Replicas {
 
     /// Drops the replica of a record that was deleted long ago.
     pub fn expire(&self, path: &str) {
-        let contents = &mut *self.lock();
+        let contents = &mut *self.contents.lock();
         contents.is_unsaved |= contents.all.remove(path).is_some();
     }
 
     /// The pause between two scans or saves of all records: 1 ms for each, so the load stays level.
     pub fn scan_delay(&self) -> Duration {
-        Duration::from_millis(self.lock().all.len() as u64)
+        Duration::from_millis(self.contents.lock().all.len() as u64)
     }
 
     pub async fn save(&self) -> anyhow::Result<()> {
         let bytes = {
-            let mut contents = self.lock();
+            let mut contents = self.contents.lock();
             if !std::mem::take(&mut contents.is_unsaved) {
                 return Ok(());
             }
             contents.encode()
         };
         let saved = data_dir::write_async(&self.file, bytes).await;
-        saved.inspect_err(|_| self.lock().is_unsaved = true)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        saved.inspect_err(|_| self.contents.lock().is_unsaved = true)
     }
 }
 

@@ -147,7 +147,7 @@ fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> V
 /// one that the writer has not put into effect yet.
 async fn republish(store: &Store) -> Result<()> {
     let listed = mirror::versions(store).await?;
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     for (key, intent) in &intents.in_effect {
         let listed = listed.get(key).copied();
         if listed >= Some(intent.version) {

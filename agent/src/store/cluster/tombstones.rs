@@ -49,7 +49,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
     if tombstones.peek().is_none() {
         return Ok(true);
     }
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     let tenants = intents.in_effect.iter().map_while(|(key, intent)| match key {
         ObjectKey::Tenant(name) => Some((folder(store, name), intent.version)),
         _ => None,
@@ -70,7 +70,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
     }
     catch_up.flush().await?;
     // A waiting intent that a tombstone covers is not mirrored, so put it into effect here.
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     for intent in intents.waiting.values().filter(|it| covering(&intents, it).is_some()) {
         catch_up.push(Arc::clone(intent)).await?;
     }

@@ -1,7 +1,7 @@
 //! The agent's private key and the certificate for it. They share a file, so they change together.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -9,6 +9,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Hash};
 use nomadpaas_shared::tls::{Anchor, KeyedCertificate, Pin};
 use nomadpaas_shared::wire::trust::{Issued, Rotated};
+use parking_lot::Mutex;
 use rcgen::{CertificateParams, KeyPair, PublicKeyData};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde::{Deserialize, Serialize};
@@ -157,7 +158,7 @@ impl Keyring {
     ) -> anyhow::Result<()> {
         let shared = Arc::clone(&self.0);
         let changing = spawn_blocking(move || {
-            let _writing = shared.writing.lock().unwrap_or_else(PoisonError::into_inner);
+            let _writing = shared.writing.lock();
             let old = shared.contents.load_full();
             let mut new = Contents::clone(&old);
             edit(&mut new);

@@ -5,20 +5,21 @@
 
 mod file;
 
-use crate::model::event_kind::EventKind;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
 use file::LogFile;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Position, Positions, one_line};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::clients::backoff::Backoff;
+use crate::model::event_kind::EventKind;
 use crate::model::metrics;
 use crate::store::data_dir;
 use crate::store::status::StatusReporter;
@@ -91,7 +92,7 @@ impl Journal {
     async fn save(&self) -> anyhow::Result<()> {
         let (file, entries) = (Arc::clone(&self.file), self.entries.subscribe());
         let saving = data_dir::blocking(move || {
-            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut file = file.lock();
             let entries = entries.borrow().clone();
             file.save(&entries)
         });

@@ -54,7 +54,7 @@ impl Ledger {
         let mut changes = Vec::new();
         for key in &dropped {
             if self.arrived_before(key, Slot::Waiting, time) {
-                intents.waiting.0.remove(key);
+                intents.waiting.remove(key);
                 changes.push((self.file(key, Slot::Waiting), None));
             }
             intents.in_effect.remove(key);

@@ -1,7 +1,7 @@
-use crate::model::error::{ApiError, Fault};
 use nomadpaas_shared::model::Generation;
 
 use super::*;
+use crate::model::error::{ApiError, Fault};
 use crate::model::fixtures::{app, hub_key, overridden, removal, shop, tenant, worker};
 use crate::store::crashes;
 

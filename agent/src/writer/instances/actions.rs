@@ -15,7 +15,7 @@ impl App<'_> {
     pub(super) async fn execute(&self, action: AppAction) -> Answer<String> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
-        if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {
+        if let Some(hold) = self.cx.store.intents().overlay.hold_on(&self.id) {
             return Err(Rejection::Conflict(format!("{} is held {hold}", self.id)));
         }
         match action {
@@ -45,7 +45,7 @@ impl App<'_> {
 
     /// The component as this cluster runs it, which after a revert differs from the hub's.
     fn component(&self, name: &ComponentName) -> Answer<Component> {
-        let intents = self.cx.store.ledger.intents.load();
+        let intents = self.cx.store.intents();
         let found = match intents.desired_state(&self.id).1 {
             DesiredState::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
             DesiredState::Remove(_) | DesiredState::Leave => None,

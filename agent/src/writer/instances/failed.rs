@@ -78,7 +78,7 @@ async fn read(
         state: InstanceState::Failed,
         revision: Some(app.revision),
         failure: Some(cause::of_allocation(allocation).unwrap_or_else(|| message.to_owned())),
-        ..found.view(&store.identity.enrolment.cluster, detail.as_ref())
+        ..found.view(store.cluster(), detail.as_ref())
     };
     let lines = lines.ok().and_then(Result::ok).unwrap_or_default();
     Some(FailedInstance { view, task: task.clone(), lines })

@@ -1,8 +1,7 @@
 //! Limits how many log streams and commands one agent serves at a time.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use nomadpaas_shared::wire::{Answer, Rejection};
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 /// Each may hold one of the 100 connections that Nomad allows an address, and one of the link's 100
@@ -22,7 +21,7 @@ pub struct Permit<'a> {
 
 impl StreamLimits {
     pub fn take(&self, tenant: Uuid) -> Answer<Permit<'_>> {
-        let mut taken = self.lock();
+        let mut taken = self.0.lock();
         let (limit, whose) = if taken.len() >= MAX_STREAMS {
             (MAX_STREAMS, "in all")
         } else if taken.iter().filter(|it| **it == tenant).count() >= MAX_STREAMS_PER_TENANT {
@@ -35,15 +34,11 @@ impl StreamLimits {
             "it is serving {limit} readers of logs and commands {whose}, which is its limit"
         )))
     }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Uuid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut taken = self.limits.lock();
+        let mut taken = self.limits.0.lock();
         if let Some(position) = taken.iter().position(|it| *it == self.tenant) {
             taken.swap_remove(position);
         }

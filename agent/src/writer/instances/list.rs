@@ -92,7 +92,7 @@ impl App<'_> {
             let job = self.id.job(&found.component);
             let revision =
                 detail.as_ref().and_then(|it| history.revision(job.as_str(), it.job_index()));
-            let view = found.view(&self.cx.store.identity.enrolment.cluster, detail.as_ref());
+            let view = found.view(self.cx.store.cluster(), detail.as_ref());
             views.push(Instance { revision, ..view });
         }
         for FailedInstance { view, .. } in kept {

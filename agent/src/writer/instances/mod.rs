@@ -62,7 +62,7 @@ impl App<'_> {
     /// The tenant that asks. Fails until it is provisioned, and nothing is left of a deleted one of
     /// its name.
     fn owner(&self) -> Answer<Tenant> {
-        let (intents, name) = (self.cx.store.ledger.intents.load(), &self.id.tenant);
+        let (intents, name) = (self.cx.store.intents(), &self.id.tenant);
         let home = EnvId { tenant: name.clone(), env: EnvName::default() };
         let intent = intents
             .tenant(name)

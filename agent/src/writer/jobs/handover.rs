@@ -43,7 +43,7 @@ impl<'a> Handover<'a> {
         cx: &Context<'_>,
         decisions: &mut [Decision],
     ) -> Result<(), ApiError> {
-        let intents = cx.store.ledger.intents.load();
+        let intents = cx.store.intents();
         let body = intents.app(self.app).map(|it| &it.body);
         if matches!(body, Some(Body::Removal(removal)) if removal.forced) {
             return Ok(());
@@ -97,7 +97,7 @@ impl<'a> Handover<'a> {
                 // A reverted app still counts as the route's destination, so the route waits for
                 // its fix.
                 let failed = intents.reverted().map(|it| it.0).filter(|it| it.id != *self.app);
-                let apps = intents.running().map(|it| it.1).chain(failed);
+                let apps = intents.running_apps().chain(failed);
                 let to = apps
                     .filter(|app| {
                         (&app.id.tenant, &app.id.env) == (&self.app.tenant, &self.app.env)

@@ -5,13 +5,13 @@
 //! routes to the old ones meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta};
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, ComponentName};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Observed, ObservedJob};
@@ -62,7 +62,7 @@ impl LostTokens {
         let overdue = self.overdue(id, &settled);
         let mut lost = BTreeMap::<&ComponentName, &Component>::new();
         for (component, _, allocation) in settled.iter().filter(|it| overdue.contains(&it.2.id)) {
-            if self.with(|it| it.replaced.contains(&(id.clone(), component.name.clone()))) {
+            if self.0.lock().replaced.contains(&(id.clone(), component.name.clone())) {
                 continue;
             }
             // With its node's Consul down, a new instance would fare no better.
@@ -71,7 +71,7 @@ impl LostTokens {
                 lost.insert(&component.name, component);
             }
         }
-        if !settled.is_empty() && !self.with(|it| it.checked.contains(id)) {
+        if !settled.is_empty() && !self.0.lock().checked.contains(id) {
             let logins = cx.consul.logins(env.namespace().as_str()).await?;
             let without = settled.iter().filter(|(_, _, it)| !may_have_token(it, &logins));
             lost.extend(without.map(|(component, ..)| (&component.name, *component)));
@@ -88,12 +88,11 @@ impl LostTokens {
                 format!("replacing the instances of {names}, whose tokens Consul has lost");
             let about = ObjectKey::App(id.clone());
             cx.store.journal.record(EventKind::AppDrift, Some(&about), &message).await;
-            self.with(|it| {
-                it.unlisted.remove(id);
-                it.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));
-            });
+            let mut memory = self.0.lock();
+            memory.unlisted.remove(id);
+            memory.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));
         }
-        self.with(|it| it.checked.insert(id.clone()));
+        self.0.lock().checked.insert(id.clone());
         Ok(!lost.is_empty())
     }
 
@@ -107,27 +106,21 @@ impl LostTokens {
             let is_its = |id: &str| id.contains(&allocation.id);
             seen.instances.as_ref().is_some_and(|all| !all.iter().any(|it| is_its(&it.service.id)))
         });
-        self.with(|memory| {
-            let before = memory.unlisted.remove(app).unwrap_or_default();
-            let since = |id: &String| before.get(id).copied().unwrap_or_else(Instant::now);
-            let now: BTreeMap<_, _> =
-                unlisted.map(|it| (it.2.id.clone(), since(&it.2.id))).collect();
-            let overdue = now.iter().filter(|(_, since)| since.elapsed() >= UNLISTED_FOR);
-            let overdue = overdue.map(|(id, _)| id.clone()).collect();
-            let is_listed = |name: &ComponentName| {
-                let mut own = settled.iter().filter(|it| it.0.name == *name).peekable();
-                own.peek().is_some() && own.all(|it| !now.contains_key(&it.2.id))
-            };
-            memory.replaced.retain(|(id, name)| id != app || !is_listed(name));
-            if !now.is_empty() {
-                memory.unlisted.insert(app.clone(), now);
-            }
-            overdue
-        })
-    }
-
-    fn with<T>(&self, access: impl FnOnce(&mut Memory) -> T) -> T {
-        access(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        let mut memory = self.0.lock();
+        let before = memory.unlisted.remove(app).unwrap_or_default();
+        let since = |id: &String| before.get(id).copied().unwrap_or_else(Instant::now);
+        let now: BTreeMap<_, _> = unlisted.map(|it| (it.2.id.clone(), since(&it.2.id))).collect();
+        let overdue = now.iter().filter(|(_, since)| since.elapsed() >= UNLISTED_FOR);
+        let overdue = overdue.map(|(id, _)| id.clone()).collect();
+        let is_listed = |name: &ComponentName| {
+            let mut own = settled.iter().filter(|it| it.0.name == *name).peekable();
+            own.peek().is_some() && own.all(|it| !now.contains_key(&it.2.id))
+        };
+        memory.replaced.retain(|(id, name)| id != app || !is_listed(name));
+        if !now.is_empty() {
+            memory.unlisted.insert(app.clone(), now);
+        }
+        overdue
     }
 }
 

@@ -89,7 +89,7 @@ pub async fn reconcile(
 ) -> Result<Outcome> {
     let namespace = app.id.env_id().namespace();
     let mut applier = Applier::open(term, namespace.as_str(), &app.id, version).await?;
-    let components = term.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
+    let components = term.store.intents().overlay.adjusted(&app.id, &app.components);
     let (condition, verdict) =
         converge(&mut applier, Some(tenant), &components, options, &seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.

@@ -33,7 +33,7 @@ pub async fn preview(
     app: &AppId,
     candidate: &PlanRequest,
 ) -> Result<PlanReply> {
-    let intents = cx.store.ledger.intents.load();
+    let intents = cx.store.intents();
     let (components, has_failed) = match intents.replacement(app) {
         Some(Replacement::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
         _ => (&candidate.components, false),

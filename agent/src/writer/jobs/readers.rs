@@ -19,7 +19,7 @@ pub fn readers(intents: &Intents, secrets: &BTreeSet<SecretId>) -> Vec<ObjectKey
     if secrets.is_empty() {
         return Vec::new();
     }
-    let apps = intents.running().map(|(_, app, _)| app).filter(|app| {
+    let apps = intents.running_apps().filter(|app| {
         let mut paths = app.components.iter().flat_map(Component::secrets);
         paths.any(|path| secrets.contains(&SecretId { env: app.id.env_id(), path: path.clone() }))
     });
@@ -41,7 +41,7 @@ pub async fn restarted_by(
     candidate: &PlanRequest,
     jobs: &[JobPlan],
 ) -> Result<Vec<SecretReader>, ApiError> {
-    let (intents, env) = (store.ledger.intents.load(), app.env_id());
+    let (intents, env) = (store.intents(), app.env_id());
     let mut changing = candidate.new_values.clone();
     if let DesiredState::Run(running, _) = intents.desired_state(app).1
         && let Some((old, new)) = running.components.first().zip(candidate.components.first())
@@ -53,7 +53,7 @@ pub async fn restarted_by(
     }
 
     let (namespace, mut readers) = (env.namespace(), Vec::new());
-    let others = intents.running().map(|(_, other, _)| other);
+    let others = intents.running_apps();
     let others: Vec<_> = others.filter(|it| it.id != *app && it.id.env_id() == env).collect();
     for other in others {
         for component in &other.components {

@@ -55,7 +55,7 @@ pub fn of_app(app: &AppIntent) -> impl Iterator<Item = Member<'_>> {
 }
 
 pub fn all(intents: &Intents) -> Vec<Member<'_>> {
-    let members = intents.running().flat_map(|(_, app, _)| of_app(app)).map(|member| {
+    let members = intents.running_apps().flat_map(of_app).map(|member| {
         let lineage = intents.tenant(&member.app.tenant).and_then(|it| it.lineage.as_ref());
         Member { void_grants: lineage.map(|it| &it.void_grants), ..member }
     });

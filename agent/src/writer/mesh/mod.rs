@@ -88,13 +88,13 @@ impl<'a> Mesh<'a> {
 
     /// Makes a pass, unless the last one did all there is to do for the intents as they are now.
     async fn converge(&self, last: &mut Last) -> Result<()> {
-        let intents = self.store.ledger.intents.load();
+        let intents = self.store.intents();
         let current = Arc::downgrade(&intents);
         let is_done = last.intents.ptr_eq(&current) && last.outcome.failures.is_empty();
         if is_done || intents.overlay.cluster_hold().is_some() {
             return Ok(());
         }
-        let mark = format!("Managed by NomadPaaS for {}", self.store.identity.enrolment.cluster);
+        let mark = format!("Managed by NomadPaaS for {}", self.store.cluster());
         last.outcome = pass::run(self.consul, &mark, &intents, &last.outcome.applied).await?;
         last.intents = current;
         for (app, message) in std::mem::take(&mut last.outcome.repairs) {

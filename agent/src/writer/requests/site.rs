@@ -31,7 +31,7 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
 }
 
 async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     let override_of = |app| match intents.replacement(app) {
         Some(Replacement::Override(it)) => Some(it),
         _ => None,

@@ -52,7 +52,7 @@ struct Difference<'a> {
 pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
     grant(term, env).await?;
     let backend = Backend::open(term, choice::chosen(term).await?, env)?;
-    for path in needs::logins(&term.store.ledger.intents.load(), env) {
+    for path in needs::logins(&term.store.intents(), env) {
         let given = source::given(term.store, env, &path).await?;
         let found = backend.read(&path).await?;
         let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
@@ -97,7 +97,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
         )));
     }
     // The tenant may have been deleted, and its rights revoked, since this pass began.
-    if term.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
+    if term.store.intents().tenants().all(|tenant| tenant.name != env.tenant) {
         return Err(ReconcileError::Conflict);
     }
     let under_way = AccessRecord { is_complete: was_complete, ..wanted.clone() };
@@ -146,7 +146,7 @@ pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<()> {
 /// A policy name with the tenant's id in it, if an earlier tenant had the same name. That tenant's
 /// tasks may have left Vault tokens, which would get any new policy of the old name.
 fn own_policy_name(store: &Store, env: &EnvId) -> Option<String> {
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     intents.tenant(&env.tenant)?.since?;
     let tenant = intents.tenants().find(|it| it.name == env.tenant)?;
     Some(format!("{}--{}", env.vault_role(), tenant.id))
@@ -167,7 +167,7 @@ async fn prepare_vault(cx: &Context<'_>) -> Result<String> {
     if let Some(obstacle) = mounts::ensure(vault, &login).await? {
         return Err(ReconcileError::Terminal(obstacle));
     }
-    mounts::trust(vault, cx.nomad, &login, &cx.store.identity.enrolment.cluster).await?;
+    mounts::trust(vault, cx.nomad, &login, cx.store.cluster()).await?;
     Ok(login)
 }
 

@@ -95,7 +95,7 @@ pub(super) async fn deliver(
         found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(ReconcileError::Conflict)?;
     record.set(SecretRecord { store: kind, delivered: Some(version) }).await?;
     backend.pin(path, &found).await?;
-    if needs::logins(&term.store.ledger.intents.load(), env).contains(path) {
+    if needs::logins(&term.store.intents(), env).contains(path) {
         backend.ensure_login(path, &wanted).await?;
     }
     let place = if kind == SecretStore::Vault { "in Vault" } else { "as a Nomad variable" };

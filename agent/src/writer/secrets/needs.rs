@@ -14,7 +14,7 @@ use crate::writer::{Result, Term};
 
 /// The secrets that the environment's apps log in to registries with.
 pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
-    let apps = intents.running().map(|(_, app, _)| app).filter(|app| app.id.env_id() == *env);
+    let apps = intents.running_apps().filter(|app| app.id.env_id() == *env);
     let tasks = apps.flat_map(|app| &app.components).flat_map(|component| &component.tasks);
     tasks.filter_map(Task::pull_secret).cloned().collect()
 }

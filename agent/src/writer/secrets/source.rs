@@ -17,7 +17,7 @@ pub(super) async fn given(store: &Store, env: &EnvId, path: &SecretPath) -> Resu
         let connection = resources::connection(store, claim).await?;
         return connection.map(|secret| decrypt(store, &secret)).transpose();
     }
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     let Some(intent) = intents.in_effect.get(&key(env, path)) else { return Ok(None) };
     let DesiredState::Deliver(secret) = plan::desired_state(&intents, intent) else {
         return Ok(None);
@@ -39,7 +39,7 @@ pub(super) async fn newest(
         return Ok(Some(items));
     }
     // An intent that gives no values is a removal, and what the platform stored is about to go.
-    let is_removed = store.ledger.intents.load().in_effect.contains_key(&key(env, path));
+    let is_removed = store.intents().in_effect.contains_key(&key(env, path));
     let found = backend.read(path).await?.filter(|found| !(is_removed && found.is_marked));
     Ok(found.and_then(|found| found.items))
 }

@@ -106,7 +106,7 @@ impl Values {
     /// Copies to Consul the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
     pub async fn publish(&self, store: &Store, env: &EnvId) -> Result<()> {
-        let intents = store.ledger.intents.load();
+        let intents = store.intents();
         for copy in self.copies() {
             if let Some(intent) = intents.in_effect.get(&source::key(env, &copy.path)) {
                 mirror::publish(store, intent).await?;

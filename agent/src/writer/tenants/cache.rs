@@ -1,11 +1,12 @@
 //! What the writer keeps in memory about tenants, for its passes and its answers to the hub.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::names::{EnvId, TenantName};
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use uuid::Uuid;
 
@@ -41,26 +42,26 @@ pub(super) struct Provisioned {
 
 impl TenantCache {
     pub fn session(&self) -> Result<Arc<String>> {
-        lock(&self.session).clone().ok_or(ReconcileError::Conflict)
+        self.session.lock().clone().ok_or(ReconcileError::Conflict)
     }
 
     pub fn conflicts(&self) -> BTreeMap<TenantName, Uuid> {
-        lock(&self.conflicts).clone()
+        self.conflicts.lock().clone()
     }
 
     pub(super) fn note_conflict(&self, tenant: &TenantName, id: Uuid) {
-        lock(&self.conflicts).insert(tenant.clone(), id);
+        self.conflicts.lock().insert(tenant.clone(), id);
     }
 
     pub fn set_session(&self, session: Option<Arc<String>>) {
-        *lock(&self.session) = session;
+        *self.session.lock() = session;
     }
 
     /// Has each environment checked again before it is used, since a server may have been restored.
     pub async fn invalidate(&self) {
         *self.listing.lock().await = None;
         *self.trusted_keys.lock().await = None;
-        lock(&self.ready).values_mut().for_each(|ready| ready.is_stale = true);
+        self.ready.lock().values_mut().for_each(|ready| ready.is_stale = true);
     }
 
     /// Whether the jobs of a provisioned environment log in to Consul. That depends on whether
@@ -76,26 +77,22 @@ impl TenantCache {
 
     /// Locks the tenant, so that only one pass or request works on it at a time.
     pub(super) async fn lock_tenant(&self, tenant: &TenantName) -> OwnedMutexGuard<()> {
-        let mutex = Arc::clone(lock(&self.locks).entry(tenant.clone()).or_default());
+        let mutex = Arc::clone(self.locks.lock().entry(tenant.clone()).or_default());
         watchdog::waiting(mutex.lock_owned()).await
     }
 
     pub(super) fn provisioned(&self, env: &EnvId) -> Option<Provisioned> {
-        lock(&self.ready).get(env).cloned()
+        self.ready.lock().get(env).cloned()
     }
 
     pub(super) fn set_provisioned(&self, env: &EnvId, version: Version, token: Option<Token>) {
-        lock(&self.conflicts).remove(&env.tenant);
-        lock(&self.ready).insert(env.clone(), Provisioned { version, token, is_stale: false });
+        self.conflicts.lock().remove(&env.tenant);
+        self.ready.lock().insert(env.clone(), Provisioned { version, token, is_stale: false });
     }
 
     /// Drops what is known of these environments, so that each is provisioned again before use.
     pub fn forget(&self, which: impl Fn(&EnvId) -> bool) {
-        lock(&self.ready).retain(|env, _| !which(env));
-        lock(&self.locks).retain(|_, mutex| Arc::strong_count(mutex) > 1);
+        self.ready.lock().retain(|env, _| !which(env));
+        self.locks.lock().retain(|_, mutex| Arc::strong_count(mutex) > 1);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

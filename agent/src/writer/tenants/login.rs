@@ -92,7 +92,7 @@ impl Logins<'_> {
         let keys = self.nomad.signing_keys().await?;
         for change in pending_changes(self.nomad, self.consul, &keys).await? {
             let is_drift = trusted.as_ref().is_some_and(|old| *old == keys || !change.is_rotation);
-            let on_hold = self.store.ledger.intents.load().overlay.cluster_hold().is_some();
+            let on_hold = self.store.intents().overlay.cluster_hold().is_some();
             if on_hold && (is_drift || !change.is_rotation) {
                 continue;
             }

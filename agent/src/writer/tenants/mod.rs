@@ -35,7 +35,7 @@ use crate::writer::{Term, secrets};
 /// version.
 pub async fn require(term: &Term<'_>, env: &EnvId) -> Result<()> {
     let _alone = term.tenant_cache.lock_tenant(&env.tenant).await;
-    let version = term.store.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
+    let version = term.store.intents().tenant(&env.tenant).map(|it| it.version);
     match term.tenant_cache.provisioned(env) {
         Some(ready) if !ready.is_stale && Some(ready.version) == version => Ok(()),
         _ => provision(term, env).await,
@@ -86,7 +86,7 @@ pub async fn reconcile(
 /// Reads the intent afresh, since the tenant may have been deleted while this waited for its
 /// lock.
 async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
-    let intent = term.store.ledger.intents.load().tenant(&env.tenant).cloned();
+    let intent = term.store.intents().tenant(&env.tenant).cloned();
     let intent = intent.ok_or(ReconcileError::Conflict)?;
     let Body::Tenant(tenant) = &intent.body else { return Err(ReconcileError::Conflict) };
     let mut record = TenantRecord::open(term, &env.tenant, intent.version).await?;
@@ -137,7 +137,7 @@ async fn converge(
         return Err(ReconcileError::Terminal(obstacle));
     }
     let before = recorded.environments.entry(env.env.clone()).or_default().clone();
-    if before.is_some() && term.store.ledger.intents.load().overlay.cluster_hold().is_some() {
+    if before.is_some() && term.store.intents().overlay.cluster_hold().is_some() {
         return Ok(wanted);
     }
     let about = ObjectKey::Tenant(env.tenant.clone());

@@ -96,7 +96,7 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
 pub async fn confirm_namespace(store: &Store, nomad: &Nomad, env: &EnvId) -> Result<()> {
     let owner = read_owner(store, nomad, env).await?;
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
@@ -130,7 +130,7 @@ pub async fn remove(
     if !scope.nomad && scope.consul.is_none() {
         return Ok(());
     }
-    if term.store.ledger.intents.load().overlay.cluster_hold().is_some() {
+    if term.store.intents().overlay.cluster_hold().is_some() {
         return Err(ReconcileError::retry(
             "waiting for the hold to end, to remove what a deleted tenant has here",
         ));

@@ -19,7 +19,7 @@ pub async fn observe(
         has_namespaces: consul.has_namespaces().await?,
     };
     let wanted = Desired::new(env, tenant, &cx.settings.load().policy.drivers, edition)
-        .discovering(&mesh::discoverable(&cx.store.ledger.intents.load(), env));
+        .discovering(&mesh::discoverable(&cx.store.intents(), env));
     let name = &wanted.namespace.name;
     let mut seen = Observed { namespace: cx.nomad.namespace(name).await?, ..Observed::default() };
     if edition.has_namespaces {

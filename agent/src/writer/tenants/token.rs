@@ -24,7 +24,7 @@ pub async fn fetch(
 ) -> Answer<ConsulToken> {
     let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
     let not_yet = || Rejection::Unavailable(format!("{env} is not ready there yet"));
-    let intents = cx.store.ledger.intents.load();
+    let intents = cx.store.intents();
     let intent = intents.tenant(&env.tenant);
     let intent = intent.filter(|it| matches!(&it.body, Body::Tenant(it) if it.id == tenant));
     let version = intent.ok_or_else(not_yet)?.version;
@@ -32,7 +32,7 @@ pub async fn fetch(
 
     let Some(Provisioned { token, .. }) = ready(env) else {
         let is_known = ready(&EnvId { env: EnvName::default(), ..env.clone() }).is_some();
-        if is_known && intents.running().all(|(_, app, _)| app.id.env_id() != *env) {
+        if is_known && intents.running_apps().all(|app| app.id.env_id() != *env) {
             return Err(Rejection::NotFound(format!("{env} has never had an app there")));
         }
         return Err(not_yet());

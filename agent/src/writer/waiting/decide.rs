@@ -29,7 +29,7 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
     }
     let Body::Removal(removal) = &waiting.body else { return Decision::Allowed };
 
-    let running = || intents.running().map(|(_, app, _)| app);
+    let running = || intents.running_apps();
     let stopped: Vec<_> = match &key {
         ObjectKey::App(id) => match intents.desired_state(id) {
             (_, DesiredState::Run(app, _)) => vec![&app.id],

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use nomadpaas_shared::model::Hash;
+use oidc::{CodeFlow, Provider};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 use crate::model::settings::OidcSettings;
 use crate::model::{Caller, Refusal, Result, World};
 use crate::state::State;
-use oidc::{CodeFlow, Provider};
 
 /// After a restore, API keys are suspended until the agents have reported revocations. A request
 /// waits this long, in case that is about to end.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admission::IsPlanner;
+use audit::Audit;
 use axum::extract::Request;
 use axum::http::header::RETRY_AFTER;
 use axum::middleware::from_fn_with_state;
@@ -20,6 +21,7 @@ use axum::response::{IntoResponse, Response};
 pub use conditions::Kind;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use idempotency::InFlight;
 pub use idempotency::REPLAYED;
 use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
@@ -30,8 +32,6 @@ use crate::model::settings::ApiSettings;
 use crate::model::settings::api::Rate;
 use crate::model::{Actor, Caller, ChangeHook, Credential, Refusal};
 use crate::state::Hub;
-use audit::Audit;
-use idempotency::InFlight;
 
 pub struct Middleware {
     pub hub: Arc<Hub>,

@@ -11,6 +11,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use archive::{Archive, MAGIC};
 use chrono::{SecondsFormat, Utc};
 use tokio::time::sleep;
 
@@ -22,7 +23,6 @@ use crate::state::config::Config;
 use crate::state::data_dir::{self, DataDir};
 use crate::state::store::{Commit, Location, Memory, Store, Transaction};
 use crate::state::{self, Head, Roster, State};
-use archive::{Archive, MAGIC};
 
 const IN_USE: &str = "a hub is writing to it; stop every replica first";
 

@@ -16,6 +16,8 @@ use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::Event;
+use receiver::Failure;
+pub use receiver::Webhook;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Controller, Harness};
@@ -23,9 +25,6 @@ use crate::model::settings::WebhookSettings;
 use crate::model::{About, EventKind, Result};
 use crate::rules::readiness::Readiness;
 use crate::state::State;
-use receiver::Failure;
-
-pub use receiver::Webhook;
 
 /// A pass runs at least this often, to retry after a store error and to move the cursor past events
 /// that the webhook does not want.

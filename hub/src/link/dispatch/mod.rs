@@ -11,6 +11,7 @@ use std::mem;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use change::Change;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
@@ -21,7 +22,6 @@ use tokio::sync::Notify;
 use crate::model::{AgentCert, Result, World};
 use crate::rules::members;
 use crate::state::State;
-use change::Change;
 
 /// Past this many changes, a link that is not keeping up looks at everything instead.
 const MAX_QUEUED: usize = 256;

@@ -6,13 +6,12 @@ pub mod webhooks;
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
-
-use crate::model::git_url::Prefix;
-
 pub use api::ApiSettings;
 pub use oidc::{OidcSettings, is_local};
+use serde::Deserialize;
 pub use webhooks::WebhookSettings;
+
+use crate::model::git_url::Prefix;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct TlsFiles {

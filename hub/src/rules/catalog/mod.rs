@@ -14,10 +14,10 @@ use nomadpaas_shared::api::catalog::{CatalogComponent, CatalogKind, CatalogNode,
 use nomadpaas_shared::model::app::{Component, Ingress};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, ComponentName};
+use reference::Reference;
 
 use crate::model::{App, Caller, Object, World};
 use crate::rules::gitops::ownership;
-use reference::Reference;
 
 /// The limit of a description. It is shown in a table's cell, and an annotation can be very long.
 const DESCRIPTION_CHARS: usize = 300;

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use nomadpaas_shared::names::{AppId, SecretId};
 use tracing::Level;
+use versions::Generations;
 
 use super::apps::{DeployMode, clusters_left, install, release};
 use super::placement::{self, FleetStatus, update};
@@ -32,7 +33,6 @@ use crate::model::{
     App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
 };
 use crate::rules::readiness::RECOVERY_WAIT;
-use versions::Generations;
 
 /// Makes `app` the newest revision. It goes to all of its clusters, or with a rollout to the first
 /// wave.

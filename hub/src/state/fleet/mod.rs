@@ -23,6 +23,7 @@ pub use clones::{Instance, Refused};
 use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Phase;
+use presence::{Agent, ClusterSessions};
 pub use presence::{AgentRoute, FleetSessions};
 pub use replication::{Mirror, SessionUpdate, StatusDiffer};
 pub use session::Session;
@@ -34,7 +35,6 @@ use crate::model::{Cluster, Member, Validity, World};
 use crate::rules::placement::FleetStatus;
 use crate::rules::quotas::{self, Fallback};
 use crate::rules::readiness::{Readiness, is_restoring};
-use presence::{Agent, ClusterSessions};
 
 pub struct Fleet {
     presences: watch::Sender<FleetSessions>,

@@ -1,15 +1,14 @@
 //! Warnings that only live status can give: of a rate limit or a circuit breaker, which Caddy lacks,
 //! and of hosts that are taken from services that the platform does not manage.
 
-use crate::model::World;
-use nomadpaas_shared::api::FieldNote;
-use nomadpaas_shared::hosts;
-use nomadpaas_shared::model::status::UnmanagedHost;
-use nomadpaas_shared::model::status::{Condition, Phase};
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::hosts;
+use nomadpaas_shared::model::status::{Condition, Phase, UnmanagedHost};
+
 use super::View;
-use crate::model::{App, Cluster, remark};
+use crate::model::{App, Cluster, World, remark};
 use crate::rules::placement::Placement;
 
 impl View<'_> {

@@ -15,13 +15,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-
-use crate::model::{Entry, StoreError};
-
 pub use location::Location;
 pub use memory::Memory;
 pub use sqlite::Sqlite;
 pub use transaction::{Commit, Revision, Transaction};
+
+use crate::model::{Entry, StoreError};
 
 /// How long a server may take over an ordinary request. It outlasts an election in etcd.
 pub const TIMEOUT: Duration = Duration::from_secs(5);

@@ -148,7 +148,7 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
 
 /// Whether the writer would answer a failure by taking the app back to an earlier revision.
 async fn has_fallback(store: &Store, app: &AppId) -> Result<bool> {
-    let intents = store.ledger.intents.load();
+    let intents = store.intents();
     let intent = intents.app(app).filter(|_| intents.replacement(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
     Ok(Revisions::list(store, app).await?.fallback(content).await?.is_some())

@@ -18,8 +18,8 @@ pub async fn watcher(store: &Store, secret: &SecretId, keys: &[&str]) -> Result<
     if keys.is_empty() {
         return Ok(None);
     }
-    let intents = store.ledger.intents.load();
-    let apps = intents.running().map(|(_, app, _)| app);
+    let intents = store.intents();
+    let apps = intents.running_apps();
     let apps: Vec<_> = apps.filter(|app| app.id.env_id() == secret.env).collect();
     for app in apps {
         let record = Records::read_applied(store, &ObjectKey::App(app.id.clone())).await?;

@@ -83,7 +83,7 @@ async fn record_all(records: &Records<'_>, nomad: &Nomad, consul: &Consul) -> Re
             }
             let volume = nomad.within(&volume.namespace).host_volume(&volume.id).await?;
             // A restore may have brought it back from a deleted tenant of the same name.
-            if store.ledger.intents.load().tenant(&app.tenant).is_some() {
+            if store.intents().tenant(&app.tenant).is_some() {
                 tenants::confirm_namespace(store, nomad, &app.env_id()).await?;
             }
             recorded.locations.insert(name.clone(), (&volume).into());
@@ -105,7 +105,7 @@ pub async fn delete(
     name: &VolumeName,
     tenant: Uuid,
 ) -> Answer<DeletedVolume> {
-    let intents = cx.store.ledger.intents.load();
+    let intents = cx.store.intents();
     let is_theirs = intents.tenant(&app.tenant).is_some_and(|intent| match &intent.body {
         Body::Tenant(it) => it.id == tenant,
         _ => intent.owner == Some(tenant),

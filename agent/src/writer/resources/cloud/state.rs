@@ -36,7 +36,7 @@ struct Output {
 impl State {
     /// Retained state is found again by the same tenant and class, and by no other.
     pub fn new(store: &Store, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
-        let cluster = &store.identity.enrolment.cluster;
+        let cluster = store.cluster();
         Self(format!("{STATE_PREFIX}{cluster}/{claim}/{class}/{}/", tenant.id))
     }
 

@@ -1,6 +1,5 @@
 //! The provider's keys and endpoints. One task fetches them, and requests only ever wake it.
 
-use crate::state::data_dir::read_text;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::model::settings::{OidcSettings, is_local};
 use crate::model::{Refusal, Result};
+use crate::state::data_dir::read_text;
 
 /// How long a key that the provider has withdrawn may still be accepted.
 const REFRESH: Duration = Duration::from_mins(5);

@@ -11,6 +11,7 @@ use std::time::Duration;
 use chrono::DateTime;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
+use jwks::Jwks;
 use nomadpaas_shared::api::sign_in::{AuthorizationCode, IssuedToken, TokenRequest};
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
@@ -22,7 +23,6 @@ use url::form_urlencoded;
 use crate::model::settings::OidcSettings;
 use crate::model::{Caller, Credential, Error, Grant, Refusal, Result, World};
 use crate::state::State;
-use jwks::Jwks;
 
 /// The least time between two fetches of the keys, however many unknown ones callers name.
 pub const PAUSE: Duration = Duration::from_secs(5);

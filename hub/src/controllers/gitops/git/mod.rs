@@ -7,11 +7,10 @@ mod process;
 
 use anyhow::Context;
 use nomadpaas_shared::oam;
+pub use process::{Git, sweep};
 
 use crate::model::git::Remote;
 use crate::rules::gitops::layout::{self, File, Place};
-
-pub use process::{Git, sweep};
 
 /// With [`MAX_BYTES`], this bounds what the hub holds in memory for a source.
 const MAX_FILES: usize = 1000;

@@ -1,6 +1,7 @@
 //! What only etcd can get wrong. The rest is in the contract.
 
-use nomadpaas_lab::{self as lab, Engine};
+use nomadpaas_lab as lab;
+use nomadpaas_lab::Engine;
 use serde_json::json;
 
 use super::*;
