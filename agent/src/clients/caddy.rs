@@ -27,7 +27,8 @@ impl CaddyAdmin {
         Ok((self.0.read(response).await?, etag))
     }
 
-    /// Fails if the configuration is no longer at `etag`. Caddy keeps the old one if this one is bad.
+    /// Fails if the configuration is no longer at `etag`. Caddy keeps the old one if this one is
+    /// bad.
     pub async fn replace_config(&self, config: &Value, etag: Option<HeaderValue>) -> Result<()> {
         let headers = etag.map(|it| (IF_MATCH, it)).into_iter().collect();
         let request = self.0.request(Method::POST, ["config", ""]).json(config);

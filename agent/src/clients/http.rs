@@ -148,11 +148,12 @@ impl Http {
         serde_json::from_slice(&bytes).map_err(|error| self.unreadable(error))
     }
 
-    /// Reads the part of the body at the JSON pointer. A part that is missing reads as `null`.
+    /// Reads the part of the body at the JSON pointer. A missing part is an error, and never read
+    /// as empty.
     pub async fn read_at<T: DeserializeOwned>(&self, response: Response, at: &str) -> Result<T> {
         let part = self.read::<Value>(response).await?.pointer_mut(at).map(Value::take);
-        let part = serde_json::from_value(part.unwrap_or_default());
-        part.map_err(|error| self.unreadable(format!("{error} at {at}")))
+        let part = part.ok_or_else(|| self.unreadable(format!("it has nothing at {at}")))?;
+        serde_json::from_value(part).map_err(|error| self.unreadable(format!("{error} at {at}")))
     }
 
     /// An error for a failed connection. It has only the root cause, as the rest repeats the URL.

@@ -30,7 +30,8 @@ impl<'a> JsonStream<'a> {
         Ok(())
     }
 
-    /// `None` at the closing bracket. An answer that ends before that is an error, not a short list.
+    /// `None` at the closing bracket. An answer that ends before that is an error, not a short
+    /// list.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         let http = self.http;
         loop {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use nomadpaas_shared::model::Blob;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Consul, Cursor, Result};
@@ -97,9 +98,11 @@ impl Consul {
             return Ok(None);
         }
         let response = self.0.check(response).await?;
-        // A deletion has no result.
-        let index: Option<u64> = self.0.read_at(response, "/Results/1/KV/ModifyIndex").await?;
-        Ok(Some(index.unwrap_or(0)))
+        if verb == "cas" {
+            return self.0.read_at(response, "/Results/1/KV/ModifyIndex").await.map(Some);
+        }
+        // A deletion has no result of its own, only that of the lock's check.
+        self.0.read_at::<Vec<IgnoredAny>>(response, "/Results").await.map(|_| Some(0))
     }
 
     pub async fn acquire(&self, key: &str, session: &str, value: Vec<u8>) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Nomad, Result};
 
@@ -18,37 +18,41 @@ struct ConsulConfig {
     task_identity_auth_method: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 struct VaultConfig {
     name: String,
     enabled: Option<bool>,
     addr: Option<String>,
-    #[serde(rename = "JWTAuthBackendPath")]
+    #[serde(default, rename = "JWTAuthBackendPath")]
     mount: String,
 }
 
 impl Nomad {
     pub const DEFAULT_VAULT_LOGIN: &str = "jwt-nomad";
 
-    /// The part of the answer at the JSON pointer, or the default if the answer has no such part.
-    async fn agent_self<T: DeserializeOwned + Default>(&self, pointer: &str) -> Result<T> {
-        self.get(["agent", "self"]).read_at(pointer).await.map(Option::unwrap_or_default)
+    /// One block of the configuration. It is the default if this release of Nomad has no such
+    /// block.
+    async fn config<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        let mut all: Map<_, _> = self.get(["agent", "self"]).read_at("/config").await?;
+        let block = serde_json::from_value(all.remove(name).unwrap_or_default());
+        block.map(Option::unwrap_or_default).map_err(|error| self.http.unreadable(error))
     }
 
     /// The id of the node that this Nomad agent runs. `None` for one that is only a server.
     pub async fn own_node(&self) -> Result<Option<String>> {
-        self.agent_self("/stats/client/node_id").await
+        let agent: Value = self.get(["agent", "self"]).read().await?;
+        Ok(agent["stats"]["client"]["node_id"].as_str().map(str::to_owned))
     }
 
     /// The `client` block of this Nomad agent's configuration.
     pub async fn client_settings(&self) -> Result<Value> {
-        self.agent_self("/config/Client").await
+        self.config("Client").await
     }
 
     /// The URL of each Vault that this Nomad agent uses.
     pub async fn vault_addresses(&self) -> Result<Vec<String>> {
-        let vaults: Vec<VaultConfig> = self.agent_self("/config/Vaults").await?;
+        let vaults: Vec<VaultConfig> = self.config("Vaults").await?;
         Ok(vaults
             .into_iter()
             .filter(|it| it.enabled == Some(true))
@@ -58,7 +62,7 @@ impl Nomad {
 
     /// The auth mount at which tasks log in to Vault, unless this Nomad agent knows no Vault.
     pub async fn vault_login(&self) -> Result<Option<String>> {
-        let vaults: Vec<VaultConfig> = self.agent_self("/config/Vaults").await?;
+        let vaults: Vec<VaultConfig> = self.config("Vaults").await?;
         let vault = vaults.iter().find(|it| it.name == "default" && it.enabled == Some(true));
         Ok(vault.map(|vault| match vault.mount.trim_matches('/') {
             "" => Self::DEFAULT_VAULT_LOGIN.to_owned(),
@@ -68,7 +72,7 @@ impl Nomad {
 
     /// The Consul auth methods that this node's Nomad logs services and tasks in with.
     pub async fn consul_auth_methods(&self) -> Result<BTreeSet<String>> {
-        let consuls: Vec<ConsulConfig> = self.agent_self("/config/Consuls").await?;
+        let consuls: Vec<ConsulConfig> = self.config("Consuls").await?;
         let consul = consuls.into_iter().find(|it| it.name == "default").unwrap_or_default();
         let names = [consul.service_identity_auth_method, consul.task_identity_auth_method];
         Ok(names.map(|it| if it.is_empty() { DEFAULT_AUTH_METHOD.to_owned() } else { it }).into())

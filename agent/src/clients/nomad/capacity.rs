@@ -135,7 +135,8 @@ impl Resources {
 }
 
 impl Nomad {
-    /// Counts allocations as unmanaged unless their namespace matches the regular expression `managed`.
+    /// Counts allocations as unmanaged unless their namespace matches the regular expression
+    /// `managed`.
     pub async fn capacity(&self, managed: &str) -> Result<Capacity> {
         let (mut capacity, mut eligible) = (Capacity::default(), BTreeSet::new());
         let add_node = |node: Node| {

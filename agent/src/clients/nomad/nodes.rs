@@ -10,13 +10,16 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::capacity::{ACTIVE, ActiveAllocation, Resources};
-use super::{Allocation, Meta, Nomad, Result};
+use super::{Meta, Nomad, Result};
 use crate::clients::or_default;
 
-/// A node, from the list of all or read by its ID. Each leaves some of the fields out.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+/// A node, from the list of all or read by its ID. Each leaves some of the fields out, but never
+/// those that say whether the node takes work.
+#[serde_with::apply(_ => #[serde(default)])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Node {
+    #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
     pub id: String,
     pub name: String,
@@ -26,13 +29,14 @@ pub(super) struct Node {
     pub class: String,
     #[serde(rename = "NodePool")]
     pub pool: String,
+    #[serde_with(skip_apply)]
     pub status: String,
+    #[serde_with(skip_apply)]
     pub scheduling_eligibility: String,
     pub drain: bool,
     pub drain_strategy: Option<IgnoredAny>,
     pub version: String,
-    #[serde(deserialize_with = "or_default")]
-    pub attributes: Meta,
+
     #[serde(rename = "NodeResources", deserialize_with = "or_default")]
     pub resources: Resources,
     #[serde(deserialize_with = "or_default")]
@@ -42,6 +46,10 @@ pub(super) struct Node {
 impl Nomad {
     async fn node(&self, id: &str) -> Result<Node> {
         self.get(["node", id]).read().await
+    }
+
+    async fn attributes(&self, node: &str) -> Result<Meta> {
+        self.get(["node", node]).read_at("/Attributes").await.map(Option::unwrap_or_default)
     }
 
     /// Starts to move the node's allocations. Those that are left at the deadline are stopped.
@@ -76,15 +84,20 @@ impl Nomad {
 
     /// Whether a drain of the node is going on, or an allocation there has yet to end.
     pub async fn is_occupied(&self, node: &str) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Allocation {
+            #[serde(rename = "ClientStatus")]
+            status: String,
+        }
         // The list omits allocations that the token may not read, but a drain waits for those too.
         let is_draining = self.node(node).await?.drain_strategy.is_some();
         let allocations: Vec<Allocation> = self.get(["node", node, "allocations"]).read().await?;
-        Ok(is_draining || allocations.iter().any(Allocation::is_active))
+        Ok(is_draining || allocations.iter().any(|it| matches!(&*it.status, "pending" | "running")))
     }
 
     /// What the node is called in Consul.
     pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
-        Ok(self.node(node).await?.attributes.remove("unique.consul.name"))
+        Ok(self.attributes(node).await?.remove("unique.consul.name"))
     }
 
     /// The `address:port` of each server.
@@ -94,7 +107,7 @@ impl Nomad {
 
     /// The node's addresses from its cloud's metadata. A public one is often on no interface.
     pub async fn cloud_addresses(&self, node: &str) -> Result<Vec<IpAddr>> {
-        Ok(self.node(node).await?.cloud_addresses())
+        Ok(cloud_addresses(&self.attributes(node).await?))
     }
 }
 
@@ -108,15 +121,15 @@ impl Node {
     pub(super) fn is_eligible(&self) -> bool {
         self.scheduling_eligibility == "eligible"
     }
+}
 
-    /// Each cloud names these attributes differently, but all start with `unique.platform.`.
-    fn cloud_addresses(&self) -> Vec<IpAddr> {
-        let own = self.attributes.iter().filter(|(name, _)| {
-            // Google's custom metadata is there too, and can name any machine.
-            name.starts_with("unique.platform.") && name.contains("ip") && !name.contains(".attr.")
-        });
-        own.filter_map(|(_, value)| value.parse().ok()).collect()
-    }
+/// Each cloud names these attributes differently, but all start with `unique.platform.`.
+fn cloud_addresses(attributes: &Meta) -> Vec<IpAddr> {
+    let own = attributes.iter().filter(|(name, _)| {
+        // Google's custom metadata is there too, and can name any machine.
+        name.starts_with("unique.platform.") && name.contains("ip") && !name.contains(".attr.")
+    });
+    own.filter_map(|(_, value)| value.parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -132,7 +145,7 @@ mod tests {
             "unique.platform.gce.network.default.external-ip.0": "192.0.2.2",
             "kernel.version": "6.1.0.1",
         });
-        let node: Node = serde_json::from_value(json!({"Attributes": attributes})).unwrap();
-        assert_eq!(format!("{:?}", node.cloud_addresses()), "[192.0.2.1, 192.0.2.2]");
+        let found = cloud_addresses(&serde_json::from_value(attributes).unwrap());
+        assert_eq!(format!("{found:?}"), "[192.0.2.1, 192.0.2.2]");
     }
 }

@@ -62,7 +62,6 @@ pub(super) struct JobSpec {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Group {
-    pub name: String,
     pub count: u32,
     pub services: Vec<GroupService>,
     pub networks: Vec<Network>,
@@ -263,9 +262,6 @@ pub struct Deployment {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Evaluation {
     pub status: String,
-    pub triggered_by: String,
-    pub priority: u32,
-    pub create_time: i64,
     pub modify_index: u64,
     #[serde(rename = "FailedTGAllocs", deserialize_with = "or_default")]
     pub failed_groups: BTreeMap<String, PlacementFailure>,

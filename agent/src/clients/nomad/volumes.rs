@@ -1,5 +1,6 @@
 //! Dynamic host volumes, and the allocations that write to them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -10,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Group, JobSpec, OWN_PURGE_PRIORITY, Result, Scoped, Volume};
+use super::{GroupVolume, OWN_PURGE_PRIORITY, Result, Scoped, Task, Volume};
 use crate::clients::call::optional;
 use crate::clients::or_default;
 use crate::model::error::Fault;
@@ -29,7 +30,26 @@ pub struct VolumeUser {
     client_status: String,
     modify_time: i64,
     #[serde(rename = "Job", deserialize_with = "or_default")]
-    spec: JobSpec,
+    spec: Spec,
+}
+
+/// Only what is needed, since a field that cannot be read in anyone's job would fail the whole
+/// list.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Spec {
+    #[serde(deserialize_with = "or_default")]
+    task_groups: Vec<Group>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Group {
+    name: String,
+    #[serde(deserialize_with = "or_default")]
+    tasks: Vec<Task>,
+    #[serde(deserialize_with = "or_default")]
+    volumes: BTreeMap<String, GroupVolume>,
 }
 
 impl VolumeUser {
@@ -119,10 +139,17 @@ impl Scoped<'_> {
 
     /// When someone other than the agent purged the job, if it has been gone since.
     pub async fn purged_at(self, job: &str) -> Result<Option<DateTime<Utc>>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Evaluation {
+            triggered_by: String,
+            priority: u32,
+            create_time: i64,
+        }
         if self.job(job).await?.is_some() {
             return Ok(None);
         }
-        let all = self.evaluations(job).await?;
+        let all: Vec<Evaluation> = self.get(["job", job, "evaluations"]).list().await?;
         let purges = all.into_iter().filter(|it| it.triggered_by == "job-deregister");
         let last = purges.max_by_key(|it| it.create_time);
         let foreign = last.filter(|it| it.priority != u32::from(OWN_PURGE_PRIORITY));

@@ -9,13 +9,14 @@ pub use access::{JwtConfig, JwtRole};
 pub use engines::Mount;
 use nomadpaas_daemon::Sources;
 use reqwest::Method;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::Result;
 use super::call::{Call, optional};
 use super::environment::{self, EnvVars};
 use super::http::Http;
+use crate::clients::or_default;
 use crate::model::settings::Access;
 
 const ENV_VARS: EnvVars = EnvVars {
@@ -56,8 +57,14 @@ impl Vault {
 
     /// The names in a folder. Those of folders end in a slash.
     async fn list(&self, path: &str) -> Result<Vec<String>> {
-        let keys = self.request(Method::GET, path).query(&[("list", true)]).read_at("/data/keys");
-        Ok(optional(keys.await)?.flatten().unwrap_or_default())
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Listing {
+            #[serde(deserialize_with = "or_default")]
+            keys: Vec<String>,
+        }
+        let request = self.request(Method::GET, path).query(&[("list", true)]);
+        Ok(optional::<Listing>(request.read_at("/data").await)?.unwrap_or_default().keys)
     }
 
     async fn write(&self, path: &str, body: &impl Serialize) -> Result<()> {

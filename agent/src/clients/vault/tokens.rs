@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 use secrecy::SecretString;
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::{Result, Vault};
 use crate::clients::call::unless_says;
@@ -40,7 +40,8 @@ impl Vault {
     /// Renews the token, and returns how long it now lasts. `None` if it cannot be renewed.
     pub async fn renew_token(&self) -> Result<Option<Duration>> {
         let token = self.request(Method::GET, "auth/token/lookup-self");
-        if token.read_at::<Option<bool>>("/data/renewable").await? != Some(true) {
+        // A token that never expires has no such field.
+        if token.read_at::<Map<_, _>>("/data").await?.get("renewable") != Some(&true.into()) {
             return Ok(None);
         }
         let renewal = self.request(Method::POST, "auth/token/renew-self");
