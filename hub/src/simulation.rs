@@ -178,7 +178,8 @@ impl Hub {
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
         let hang_up = |_: &link::LinkError| drop(commands.take());
-        let session = &link::start_session(hub, agent, &hello.version, instance, hang_up).await?;
+        let session =
+            &link::clones::start_session(hub, agent, &hello.version, instance, hang_up).await?;
         let commands = &mut Writer::new(commands.expect("only a refusal takes it"));
         let subscription = &dispatcher.subscribe(&hub.state, cert);
         let sync = Sync { hub, signer, subscription, agent, session, commands, replies };

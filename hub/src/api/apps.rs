@@ -4,10 +4,8 @@ use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use nomadpaas_shared::api::plan::Plan;
 use nomadpaas_shared::api::{AppView, Deployment, Submission};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
-use nomadpaas_shared::wire::{AppRequest, PlanReply, Request};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -15,19 +13,13 @@ use super::app_lists::show;
 use super::call::Call;
 use super::extract::{Path, Query, RawBody};
 use super::{HubState, Reply};
-use crate::link::ask::{self, AT_ONCE};
-use crate::model::{App, Draft, Error, Object, Result, World};
+use crate::model::{Draft, Error, Object, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::gitops::ownership;
 use crate::rules::placement::FleetStatus;
-use crate::rules::plan::Preview;
 use crate::state::Hub;
 
-router! {
-    deploy_app;
-    get_app, delete_app;
-    promote_app;
-}
+router! { deploy_app; get_app, delete_app }
 
 pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
     let tenant = world.tenant(tenant)?.tenant.name.clone();
@@ -140,7 +132,7 @@ pub(super) async fn answer(
     submitted.sort_by_key(|it| {
         app.spec.components.iter().take_while(|own| own.name != it.component).count()
     });
-    let plan = if dry_run { Some(plan(hub, world, &app).await?) } else { None };
+    let plan = if dry_run { Some(super::plan::live(hub, world, &app).await?) } else { None };
     let app = show(hub, world, &app);
     Ok(Deployment { app, submitted, changed, warnings, plan })
 }
@@ -225,91 +217,4 @@ async fn delete_app(
     };
     let app = call.change(delete).await?;
     Ok((StatusCode::ACCEPTED, Json(show(&call.hub, &call.hub.state.world(), &app))))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct PromoteQuery {
-    /// The environment that has the revision.
-    #[serde(default)]
-    #[param(inline)]
-    env: EnvName,
-    /// The environment to deploy it to.
-    #[param(inline)]
-    to: EnvName,
-    /// Refuse unless this is the newest revision.
-    revision: Option<u32>,
-    /// Check and place the app, and change nothing.
-    #[serde(default)]
-    dry_run: bool,
-    /// Go ahead although the revision is not healthy, or in `to` a Git source owns the app, a volume
-    /// would start empty or another app would lose requests.
-    #[serde(default)]
-    force: bool,
-}
-
-/// Deploy an app's newest revision to another environment
-///
-/// The very same document is deployed, with the policies that it has for that environment. A
-/// revision that is not healthy is refused with 409, unless forced.
-#[utoipa::path(
-    post,
-    path = "/tenants/{tenant}/apps/{app}/promote",
-    params(PromoteQuery),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
-)]
-async fn promote_app(
-    call: Call,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(PromoteQuery { env, to, revision, dry_run, force }): Query<PromoteQuery>,
-) -> Reply<Deployment> {
-    let from = id(&call.hub.state.world(), &tenant, &env, &app)?;
-    call.hub.record_outcome(&from).await;
-    let promote = |draft: &mut Draft, fleet_status: &FleetStatus| {
-        let deployed = apps::promote(draft, &call.hub.keys, fleet_status, (&from, revision), &to)?;
-        if !force {
-            let origin = draft.app(&from)?;
-            let status = call.hub.fleet.view(draft, |view| view.app(&origin));
-            apps::outcomes::check_promotable(draft, &origin, &status.clusters)?;
-        }
-        Ok(deployed)
-    };
-    submit(&call, &DeployQuery { env: to.clone(), dry_run, force }, promote).await
-}
-
-/// Completes a dry run by asking each cluster what it would change. `after` is the hub's state with
-/// the deploy of `app` applied.
-async fn plan(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
-    let before = hub.state.world();
-    let preview = Preview { before: &before, after, app };
-    let tenant = after.tenant(app.id.tenant.as_str())?.tenant.id;
-    let (mut clusters, mut requests) = (preview.clusters(), Vec::new());
-    for plan in &mut clusters {
-        if app.spec.claim().is_some_and(|claim| claim.module().is_some()) {
-            let message = "OpenTofu makes its own plan when the cluster runs it; a bound app \
-                           restarts if an output that it reads changes";
-            message.clone_into(&mut plan.message);
-        } else if !ask::is_connected(hub, &plan.cluster) {
-            ask::NOT_CONNECTED.clone_into(&mut plan.message);
-        } else if requests.len() == AT_ONCE {
-            plan.message = format!("a plan asks only the first {AT_ONCE} clusters that are online");
-        } else {
-            let request = AppRequest::Plan(preview.candidate(&hub.keys, &plan.cluster));
-            let request = Request::App { app: app.id.clone(), tenant, request };
-            requests.push((plan.cluster.clone(), request));
-        }
-    }
-
-    for (cluster, answer) in ask::each(hub, requests).await {
-        let Some(plan) = clusters.iter_mut().find(|it| it.cluster == cluster) else { continue };
-        match answer {
-            Ok(PlanReply { message, jobs, readers, access }) => {
-                (plan.checked, plan.message, plan.jobs) = (true, message, jobs);
-                plan.readers = readers;
-                plan.access.splice(..0, access);
-            }
-            Err(error) => plan.message = ask::reason(&cluster, &error),
-        }
-    }
-    Ok(Plan { clusters, quota: preview.quota() })
 }

@@ -65,7 +65,9 @@ mod middleware;
 mod openapi;
 mod overrides;
 mod page;
+mod plan;
 mod problem;
+mod promote;
 mod resources;
 mod rollouts;
 mod secrets;
@@ -112,6 +114,7 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(secrets::routes())
         .merge(consul_token::routes())
         .merge(apps::routes())
+        .merge(promote::routes())
         .merge(deployments::routes())
         .merge(classes::routes())
         .merge(resources::routes())

@@ -1,26 +1,22 @@
 //! The hub's UDP socket, and what QUIC may spend on each connection.
 
-use std::collections::BTreeMap;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use aws_lc_rs::hmac;
-use chrono::Utc;
-use nomadpaas_shared::tls::{self, Epoch};
+use nomadpaas_shared::tls;
 use nomadpaas_shared::wire::IDLE_TIMEOUT;
-use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::udp::UdpSocketState;
 use quinn::{Endpoint, EndpointConfig, TokioRuntime, TransportConfig};
 use quinn_proto::RandomConnectionIdGenerator;
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
 use tokio::runtime::{Builder, Runtime};
 
 use super::admission::MAX_WAITING;
-use crate::model::{Authority, Keys, Validity};
+use super::certificates::Certificates;
+use crate::model::Keys;
 use crate::state::State;
 
 /// An agent has four streams open; the rest is room for later releases.
@@ -61,8 +57,7 @@ pub fn bind(
     keys: &Keys,
     state: &State,
 ) -> anyhow::Result<(Endpoint, Receiver)> {
-    let (authority, state) = (keys.authority.clone(), state.clone());
-    let own = Certificates { authority, state, cached: Mutex::default() };
+    let own = Certificates::new(keys.authority.clone(), state.clone());
     let tls = tls::server(Arc::new(own), Arc::new(keys.authority.clone()))?;
     let mut transport = TransportConfig::default();
     transport
@@ -95,42 +90,4 @@ pub fn bind(
     // Only the endpoint's own task starts here. A connection's starts where it is accepted.
     let _context = handle.enter();
     Ok((Endpoint::new(endpoint, Some(config), socket, Arc::new(TokioRuntime))?, receiver))
-}
-
-/// A client may ask for any CA epoch, so the cache needs a limit. A fleet uses two or three.
-const MAX_CACHED: usize = 16;
-
-/// The hub's own certificates. Each is renewed by the first handshake that finds it due.
-#[derive(derive_more::Debug)]
-#[debug("Certificates(..)")]
-struct Certificates {
-    authority: Authority,
-    state: State,
-    cached: Mutex<BTreeMap<Epoch, (Validity, Arc<CertifiedKey>)>>,
-}
-
-impl ResolvesServerCert for Certificates {
-    /// Issues a certificate under the CA epoch that the client names. That may be a retired one,
-    /// since an agent that was away trusts no other, or an unknown one, since the hub may have been
-    /// restored.
-    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let epoch = Epoch::of_hub_name(hello.server_name()?)?;
-        let (now, lifetime) = (Utc::now(), self.state.world().trust().lifetime);
-        let mut cached = self.cached.lock();
-        if let Some((validity, chain)) = cached.get(&epoch)
-            && !validity.due_in(now, lifetime).is_zero()
-        {
-            return Some(Arc::clone(chain));
-        }
-        let validity = Validity::starting(now, lifetime);
-        let issued = self.authority.issue_to_hub(epoch, validity).inspect_err(|error| {
-            tracing::error!("cannot issue the hub's certificate at {now}: {error:#}");
-        });
-        let chain = Arc::new(issued.ok()?);
-        if cached.len() >= MAX_CACHED {
-            cached.clear();
-        }
-        cached.insert(epoch, (validity, Arc::clone(&chain)));
-        Some(chain)
-    }
 }

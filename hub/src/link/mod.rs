@@ -6,6 +6,8 @@
 
 mod admission;
 pub mod ask;
+mod certificates;
+pub mod clones;
 pub mod dispatch;
 mod endpoint;
 mod enrol;
@@ -13,6 +15,7 @@ mod journal;
 mod leave;
 pub mod replicas;
 pub mod signer;
+mod streams;
 pub mod sync;
 mod throttle;
 mod trust;
@@ -22,31 +25,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission::Admission;
-use anyhow::{Context, bail};
 use dispatch::Dispatcher;
 pub use endpoint::bind;
 use journal::EventLimiter;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::trust::Rotated;
-use nomadpaas_shared::wire::{
-    self, FrameError, Hello, IDLE_TIMEOUT, Open, Reader, Welcome, Writer,
-};
-use quinn::{Connection, Endpoint, Incoming, RecvStream, SendStream};
+use nomadpaas_shared::wire::{self, FrameError, Hello, Welcome};
+use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
 use signer::Signer;
+pub use streams::Stream;
+use streams::{Opening, Streams};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tracing::Instrument;
 use trust::CredentialSync;
 
-use crate::model::{Actor, AgentCert, AgentId, Draft, Error, EventKind, Refusal};
+use crate::model::{Actor, AgentCert, Draft, Error};
 use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::cluster;
 use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::{members, rekey};
 use crate::state::Hub;
-use crate::state::fleet::{AgentRoute, Instance, Refused, Session};
+use crate::state::fleet::{AgentRoute, Instance};
 
 /// The version that an agent sends is logged and kept, so its length is limited.
 const MAX_VERSION_CHARS: usize = 64;
@@ -187,7 +189,8 @@ async fn sync_agent(
         let address = connection.remote_address().ip().to_canonical().to_string();
         let instance = hello.instance.map(|id| Instance { id, address });
         let refuse = |error: &LinkError| hang_up(connection, error);
-        let session = Box::pin(start_session(hub, agent, &version, instance, refuse)).await?;
+        let session =
+            Box::pin(clones::start_session(hub, agent, &version, instance, refuse)).await?;
         commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
         tracing::info!(version, "connected");
 
@@ -229,78 +232,4 @@ pub async fn admit(
         return Ok(());
     }
     hub.state.change(Actor::hub(), admit).await
-}
-
-/// How long a refused clone stays listed. One that still runs dials again within 10 s.
-const SHOWN_FOR: Duration = Duration::from_secs(15);
-
-/// Starts the agent's session. For a clone, a second machine with a copy of its data directory, it
-/// calls `refuse`, keeps the clone listed among its cluster's agents for [`SHOWN_FOR`], and fails.
-pub async fn start_session<'a>(
-    hub: &'a Hub,
-    agent: &AgentId,
-    version: &str,
-    instance: Option<Instance>,
-    refuse: impl FnOnce(&LinkError),
-) -> Result<Session<'a>, LinkError> {
-    let Refused { reason, is_news, shown: _shown } =
-        match hub.fleet.arrive(agent, version, instance) {
-            Ok(session) => return Ok(session),
-            Err(refused) => refused,
-        };
-    let error = Refusal::Conflict.because(&reason).into();
-    refuse(&error);
-    if is_news {
-        let message = format!("{}: {reason}", agent.node);
-        hub.state.update(|it| it.event(EventKind::AgentClone, &agent.cluster, &message)).await?;
-    }
-    sleep(SHOWN_FOR).await;
-    Err(error)
-}
-
-/// Both directions of one stream to an agent.
-pub type Stream = (Writer<SendStream>, Reader<RecvStream>);
-
-/// The streams that an agent opens on each connection.
-struct Streams {
-    pub sync: Stream,
-    pub reports: Reader<RecvStream>,
-    pub trust: Stream,
-    pub events: Stream,
-}
-
-/// What an agent has connected for.
-enum Opening {
-    /// With the encrypted recovery data that the agent keeps, if any.
-    Stay(Box<(Hello, Option<Blob>, Streams)>),
-    Leave(Box<Stream>),
-}
-
-impl Streams {
-    pub async fn accept(connection: &Connection) -> anyhow::Result<Opening> {
-        let next = || accept_one(connection);
-        let first = match next().await? {
-            (Open::Leave, stream) => return Ok(Opening::Leave(Box::new(stream))),
-            first => first,
-        };
-        let (
-            (Open::Sync(hello), sync),
-            (Open::Status, (_, reports)),
-            (Open::Trust(recovery_data), trust),
-            (Open::Journal, events),
-        ) = (first, next().await?, next().await?, next().await?)
-        else {
-            bail!("the streams are not for sync, status, trust and the journal, in that order");
-        };
-        Ok(Opening::Stay(Box::new((hello, recovery_data, Self { sync, reports, trust, events }))))
-    }
-}
-
-async fn accept_one(connection: &Connection) -> anyhow::Result<(Open, Stream)> {
-    let open = async {
-        let (send, receive) = connection.accept_bi().await?;
-        let mut reader = Reader::new(receive);
-        Ok((reader.receive().await?, (Writer::new(send), reader)))
-    };
-    timeout(IDLE_TIMEOUT, open).await.context("the agent opened no stream")?
 }

@@ -77,7 +77,8 @@ impl Caller {
         }
     }
 
-    /// Refuses a caller whose credential has expired, was revoked, has lost its tenant or is suspended.
+    /// Refuses a caller whose credential has expired, was revoked, has lost its tenant or is
+    /// suspended.
     pub fn check_current(&self, world: &World, now: DateTime<Utc>) -> Result<()> {
         let refuse =
             |what: &str| Err(Refusal::Unauthenticated.because(format!("{} {what}", self.name)));

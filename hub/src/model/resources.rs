@@ -36,8 +36,8 @@ impl ClassRecord {
     }
 }
 
-/// What a record in the table of apps stands for. Apps and claims share names and are deployed alike.
-/// It is displayed as its noun in messages and in the types of events.
+/// What a record in the table of apps stands for. Apps and claims share names and are deployed
+/// alike. It is displayed as its noun in messages and in the types of events.
 #[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
 pub enum AppKind {
     #[display("app")]

@@ -8,7 +8,8 @@
 //! Two related questions are answered elsewhere. `link::sync` recovers what one agent holds before
 //! it sends that agent anything, which is an order of steps and not a wait. How long one cluster
 //! may be silent before it counts as failed is up to [`super::rollouts::gate`] and
-//! [`super::moves::mover`].
+//! [`super::moves::mover`]. The API and the `recover` command have their own limits on how long
+//! they keep a caller waiting.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -23,6 +24,13 @@ use crate::model::{Cluster, World};
 /// The longest that a replica waits to hear of the other replicas' agents, before it serves the API
 /// or runs the controllers. Some of those replicas may be dead.
 pub const REPLICA_WAIT: Duration = Duration::from_secs(3);
+
+/// How long the agents of a lost replica get to find another, before their silence counts.
+pub const TIME_TO_MOVE: Duration = Duration::from_secs(30);
+
+/// How long another replica may be silent before this one assumes a partition. A dead replica is
+/// off the roster by then, and none of its clusters counts as offline yet.
+pub const PARTITIONED_AFTER: Duration = Duration::from_millis(14_500);
 
 /// How long a roll call waits for the other clusters once one is heard. An agent may take 15 s to
 /// notice that its hub has gone, and 10 s more to dial again.
@@ -65,7 +73,8 @@ impl Readiness {
 /// Decides when the agents have had time to answer a roll call.
 #[derive(Default)]
 pub struct RollCallTimer {
-    /// The value of [`Readiness::listened`] when an agent was first connected during this roll call.
+    /// The value of [`Readiness::listened`] when an agent was first connected during this roll
+    /// call.
     first_heard: Option<Duration>,
 }
 

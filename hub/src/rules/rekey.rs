@@ -32,7 +32,7 @@ pub fn newest(world: &World, cluster: &ClusterName) -> Option<KeyId> {
 }
 
 /// Tells which secret of `hub.key` this store was last used with. A secret is identified by the
-/// first CA that was derived from it.
+/// first CA that was derived from it. `None` until `hub.key` has been rotated.
 pub fn master(world: &World) -> Option<Anchor> {
     world.histories.get(&ClusterHistory::FLEET)?.master
 }
@@ -137,7 +137,8 @@ pub(super) fn mark_exposed(draft: &mut Draft, cluster: Uuid) {
 }
 
 /// Replaces the cluster's data key and the fleet's ACME key. Each is replaced only if a revocation
-/// or a rotation of the CA has asked for that, and all agents can take a new key.
+/// or a rotation of the CA has asked for that. Until `hub.key` has been rotated, each also waits
+/// until all the agents that use it can take a new key.
 pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
     if let Some(id) = draft.clusters.get(cluster).map(|it| it.id)
         && replace(draft, id)
@@ -178,8 +179,8 @@ fn replace(draft: &mut Draft, owner: Uuid) -> bool {
     true
 }
 
-/// Moves the store on to a secret that was added to `hub.key`. `base` is that secret's first CA, and
-/// `since` names its first generation.
+/// Moves the store on to a secret that was added to `hub.key`. `base` is that secret's first CA,
+/// and `since` names its first generation.
 pub fn adopt_master(draft: &mut Draft, base: Anchor, since: KeyId) {
     draft.saw(since.generation);
     authority::edit(draft, |trust| trust.epoch = Epoch::max(trust.epoch, base.epoch));

@@ -49,8 +49,8 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
     }
 }
 
-/// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it.
-/// A hub that was just restored cannot know that, since other nodes may have joined after its backup.
+/// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it. A
+/// hub that was just restored cannot know that, since other nodes may have joined after its backup.
 pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
     if !is_restoring(draft) {
         draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });

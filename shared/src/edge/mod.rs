@@ -37,16 +37,20 @@ pub struct Route {
 
 /// The middleware chain before every route of one environment: rate limit, headers and breaker.
 ///
-/// It is serialized only for a job's fingerprint, with the values of [`TenantChain::fingerprinted`].
-/// Renaming or reordering those fields would register every routed job again.
+/// It is serialized only for a job's fingerprint, with the values of
+/// [`TenantChain::fingerprinted`]. Those may be outdated, so routes go by [`Self::settings`].
+/// Changing the serialized names or their order would register every routed job again.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Chain {
-    rate_limit: RateLimit,
+    #[serde(rename = "rate_limit")]
+    hashed_limit: RateLimit,
     /// `None` only where a job is rendered without a hub.
     pub tenant_id: Option<Uuid>,
     pub namespace: Namespace,
-    security_headers: SecurityHeaders,
-    circuit_breaker: CircuitBreaker,
+    #[serde(rename = "security_headers")]
+    hashed_headers: SecurityHeaders,
+    #[serde(rename = "circuit_breaker")]
+    hashed_breaker: CircuitBreaker,
     #[serde(skip)]
     settings: ChainSettings,
 }
@@ -77,8 +81,9 @@ impl Route {
         self.chain.is_some() && self.tunnelled_backends().len() > 1
     }
 
-    /// Of two routes that match a request, the one with the higher rank gets it: a named host before
-    /// a wildcard, then the longer path, then the exact one. It is from 1 to below [`Self::RANKS`].
+    /// Of two routes that match a request, the one with the higher rank gets it: a named host
+    /// before a wildcard, then the longer path, then the exact one. It is from 1 to below
+    /// [`Self::RANKS`].
     pub fn rank(&self) -> usize {
         let half = Self::RANKS / 2;
         let path = 2 * self.path.path().as_str().len()
@@ -95,10 +100,15 @@ impl Chain {
     /// With no tenant, the chain has the defaults.
     pub fn new(env: &EnvId, tenant: Option<&Tenant>) -> Self {
         let chain = tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain);
-        let ChainSettings { rate_limit, security_headers, circuit_breaker } = chain.fingerprinted();
-        let (tenant_id, namespace, settings) =
-            (tenant.map(|it| it.id), env.namespace(), chain.settings);
-        Self { rate_limit, tenant_id, namespace, security_headers, circuit_breaker, settings }
+        let hashed = chain.fingerprinted();
+        Self {
+            hashed_limit: hashed.rate_limit,
+            tenant_id: tenant.map(|it| it.id),
+            namespace: env.namespace(),
+            hashed_headers: hashed.security_headers,
+            hashed_breaker: hashed.circuit_breaker,
+            settings: chain.settings,
+        }
     }
 
     /// The tenant's settings, which an ingress may [replace](Options::over).

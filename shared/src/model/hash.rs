@@ -4,7 +4,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use derive_more::{Debug, Display};
 use serde::{Deserialize, Serialize};
 
-/// A SHA-256 digest, written in hexadecimal.
+/// A SHA-256 digest, written in hexadecimal. `{:.12}` writes its first 12 digits, which stored
+/// names rely on.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
 )]
@@ -22,5 +23,15 @@ impl Hash {
     /// Hashes `value`'s JSON, which is stable as long as its maps are ordered.
     pub fn of(value: &impl Serialize) -> Self {
         Self::of_bytes(serde_json::to_vec(value).expect("model types have string keys"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_precision_shortens_the_digits() {
+        assert_eq!(format!("{:.8}", Hash::of_bytes("")), "e3b0c442");
     }
 }

@@ -13,6 +13,7 @@ mod mesh;
 mod network;
 mod placement;
 pub mod run;
+mod scaling;
 mod secrets;
 pub mod spec;
 mod storage;
@@ -30,10 +31,10 @@ pub use storage::volumes;
 
 use crate::edge::Chain;
 use crate::model::Hash;
-use crate::model::app::{Autoscale, Component, Kind, Metadata, Schedule};
+use crate::model::app::{Component, Kind, Metadata, Schedule};
 use crate::model::tenant::Tenant;
 use crate::names::AppId;
-use spec::{JobType, Periodic, Scaling, ScalingCheck, ScalingPolicy, ScalingTarget, TaskGroup};
+use spec::{JobType, Periodic, TaskGroup};
 
 /// The key in a job's `Meta` that marks it as the platform's.
 pub const OWNER_KEY: &str = "nomadpaas_owner";
@@ -164,7 +165,7 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
         name: component.name.to_string(),
         count: component.scale.replicas,
         meta: meta(&component.metadata).chain(network::checks_meta(&services)).collect(),
-        scaling: component.scale.auto.map(scaling),
+        scaling: component.scale.auto.map(scaling::policy),
         constraints: placement::constraints(&component.placement),
         affinities: placement::affinities(&component.placement),
         spreads: placement::spreads(component),
@@ -184,26 +185,4 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
 fn meta(Metadata { labels, annotations }: &Metadata) -> impl Iterator<Item = (String, String)> {
     let given = annotations.clone().into_iter().chain(labels.clone());
     given.chain([escape::dollar_meta()])
-}
-
-/// The policy for Nomad Autoscaler. It is HCL in JSON form, where a block is a list of one object.
-fn scaling(auto: Autoscale) -> Scaling {
-    let cpu = scaling_check("cpu", "avg_cpu-allocated", auto.cpu_percent);
-    let memory =
-        auto.memory_percent.map(|target| scaling_check("memory", "avg_memory-allocated", target));
-    Scaling {
-        enabled: true,
-        min: auto.min,
-        max: auto.max,
-        policy: ScalingPolicy { cooldown: "2m", check: [cpu].into_iter().chain(memory).collect() },
-    }
-}
-
-fn scaling_check(
-    name: &'static str,
-    query: &'static str,
-    target: u32,
-) -> BTreeMap<&'static str, [ScalingCheck; 1]> {
-    let strategy = [BTreeMap::from([("target-value", [ScalingTarget { target }])])];
-    BTreeMap::from([(name, [ScalingCheck { source: "nomad-apm", query, strategy }])])
 }

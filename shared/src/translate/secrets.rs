@@ -75,8 +75,9 @@ pub(super) fn registry_auth() -> DockerAuth {
     DockerAuth { username, password }
 }
 
-/// Whether a task's templates are `once`: it reads only stored secrets, whose versions never change.
-/// Nomad kills a task whose template watch cannot reach Vault or the servers for a few minutes.
+/// Whether a task's templates are `once`: it reads only stored secrets, whose versions never
+/// change. Nomad kills a task whose template watch cannot reach Vault or the servers for a few
+/// minutes.
 ///
 /// A lease or a certificate must be watched to be renewed, so a task with one watches everything.
 /// The kinds cannot be mixed: Nomad renders them separately, and the last replaces the other's

@@ -4,8 +4,8 @@
 //! another. A stream carries length-prefixed JSON frames. Start at [`Open`], a stream's first
 //! frame.
 //!
-//! This module uses `api`, `model`, `encryption` and `tls`. Older releases read these messages, so a new
-//! field needs a default, and a new variant needs a higher [`CAPABILITY`].
+//! This module uses `api`, `model`, `encryption` and `tls`. Older releases read these messages, so
+//! a new field needs a default, and a new variant needs a higher [`CAPABILITY`].
 
 mod app;
 mod frame;
@@ -66,11 +66,13 @@ pub enum Open {
     Sync(Hello),
     /// Followed by [`Report`]s.
     Status,
-    /// Carries the recovery data of the last [`trust::TrustCommand::RecoveryData`]. Answered by [`trust::TrustCommand`]s.
+    /// Carries the recovery data of the last [`trust::TrustCommand::RecoveryData`]. Answered by
+    /// [`trust::TrustCommand`]s.
     Trust(Option<Blob>),
     /// Answered by [`journal::Positions`].
     Journal,
-    /// A connection's only stream, from an agent that leaves its cluster. Answered by a [`LeaveReply`].
+    /// A connection's only stream, from an agent that leaves its cluster. Answered by a
+    /// [`LeaveReply`].
     Leave,
 }
 

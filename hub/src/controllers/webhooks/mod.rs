@@ -4,6 +4,7 @@
 //! a restart loses nothing, and a dead receiver holds up only itself.
 
 mod receiver;
+mod signature;
 
 use std::convert::Infallible;
 use std::future::{pending, ready};

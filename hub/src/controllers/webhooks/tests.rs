@@ -10,8 +10,8 @@ use nomadpaas_shared::tls::Pin;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::signature::Secrets;
 use super::*;
-use crate::controllers::webhooks::receiver::Secrets;
 use crate::model::{Actor, EventIndex, EventKind};
 use crate::state::fleet::Fleet;
 use crate::state::store::Memory;

@@ -12,7 +12,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::anyhow;
 use nomadpaas_shared::model::Hash;
@@ -23,12 +22,8 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use crate::rules::readiness::REPLICA_WAIT;
+use crate::rules::readiness::{PARTITIONED_AFTER, REPLICA_WAIT};
 use crate::state::{Hub, Replica};
-
-/// How long another replica may be silent before this one assumes a partition. A dead replica is
-/// off the roster by then, and none of its clusters counts as offline yet.
-const PARTITIONED_AFTER: Duration = Duration::from_millis(14_500);
 
 /// How many beats of each other replica this one may miss in the store before it stops: 20 s.
 const MAX_MISSED_BEATS: u64 = 10;

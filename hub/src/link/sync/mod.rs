@@ -2,6 +2,7 @@
 //! with [`Sync::sync_intents`].
 
 mod backlog;
+mod reports;
 
 use std::convert::Infallible;
 use std::mem;
@@ -12,9 +13,8 @@ pub use backlog::Backlog;
 use chrono::Utc;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
-use nomadpaas_shared::model::status::Subject;
 use nomadpaas_shared::model::{Blob, Generation, Version};
-use nomadpaas_shared::wire::{Command, Digest, IDLE_TIMEOUT, Reader, Receipt, Report, Writer};
+use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Writer};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
@@ -65,7 +65,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             (self.hub, self.agent, self.session, watch::Sender::default());
         tokio::select! {
             biased;
-            ended = take_reports(hub, agent, session, &unknown, reports) => Ok(ended?),
+            ended = reports::take(hub, agent, session, &unknown, reports) => Ok(ended?),
             ended = self.sync_intents(cached, metadata, &unknown) => ended,
         }
     }
@@ -266,36 +266,5 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             self.replies.receive().await
         };
         Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer")??)
-    }
-}
-
-/// Passes on the agent's reports until it falls silent. Intents that it reports on and the hub does
-/// not know go into `unknown`: it had them from its cluster, after it sent its digest.
-async fn take_reports(
-    hub: &Hub,
-    agent: &AgentId,
-    session: &Session<'_>,
-    unknown: &watch::Sender<Digest>,
-    reports: &mut Reader<impl AsyncRead + Unpin>,
-) -> anyhow::Result<Infallible> {
-    let mut throttle = Throttle::new();
-    loop {
-        let (report, bytes): (Report, _) = timeout(IDLE_TIMEOUT, reports.receive_sized())
-            .await
-            .context("the agent fell silent")??;
-        if !report.statuses.is_empty() {
-            let world = hub.state.world();
-            for (subject, status) in &report.statuses {
-                if let (Subject::Object(key), Some(status)) = (subject, status)
-                    && merge::is_news(&world, &agent.cluster, key, status.version)
-                {
-                    let count = unknown.borrow().len();
-                    ensure!(count < MAX_OBJECTS, "the agent reports on too many unknown objects");
-                    unknown.send_modify(|all| _ = all.insert(key.clone(), status.version));
-                }
-            }
-        }
-        session.report(report)?;
-        throttle.spend(bytes).await;
     }
 }

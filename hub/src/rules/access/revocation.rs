@@ -1,4 +1,5 @@
-//! Revoking API keys, with the keys and join tokens that they made and the Git sources that they added.
+//! Revoking API keys, with the keys and join tokens that they made and the Git sources that they
+//! added.
 //!
 //! A revoked key stays on record with its parent. So a later cascade can start from it or pass
 //! through it, and a restored hub can revoke it again.
@@ -64,7 +65,8 @@ pub fn revoke(
 }
 
 /// The revoked ancestors of `key` that had its name, each set to cascade. A thief can revoke a
-/// stolen key and make another of that name, so that revoking the name would miss what the first made.
+/// stolen key and make another of that name, so that revoking the name would miss what the first
+/// made.
 fn replaced_by(key: &ApiKey, world: &World) -> Vec<(Hash, RevokedKey)> {
     let trust = world.trust();
     let revoked = &trust.revocations.keys;

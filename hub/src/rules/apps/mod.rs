@@ -3,8 +3,10 @@
 //! Start with [`release`], which checks a document and makes it an app's newest revision.
 
 mod history;
+mod images;
 mod install;
 pub mod outcomes;
+mod promote;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,11 +17,11 @@ pub use install::{
 };
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::rollout::Outcome;
-use nomadpaas_shared::model::app::{Component, Image};
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
 use nomadpaas_shared::oam::{self, Manifest, SourceMap};
+pub use promote::promote;
 
 use super::placement::{self, FleetStatus};
 use super::recovery::carrier::Payload;
@@ -28,7 +30,7 @@ use super::rollouts;
 use super::rollouts::versions::{self, Generations};
 use super::{hosts, intents, quotas, resources, secrets, tenants, tombstones};
 use crate::model::{
-    App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note, remark,
+    App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, remark,
 };
 
 pub struct Deployed {
@@ -138,7 +140,7 @@ pub fn release(
     warnings.extend(super::tenant_names::stale_grant_warnings(draft, &app));
     warnings.extend(quotas::cron_warnings(tenant, manifest));
     if let Some(old) = live.filter(|_| !has_new_values) {
-        warnings.extend(images_not_pulled(old, &app, &manifest.origins));
+        warnings.extend(images::not_pulled(old, &app, &manifest.origins));
     }
     let is_idle = |old: &App| match mode {
         DeployMode::Deploy | DeployMode::WithOthers => true,
@@ -234,73 +236,6 @@ fn check_size(keys: &Keys, app: &App) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// Deploys the document of `from`'s newest revision to `env`, unchanged. If `revision` is given, it
-/// has to be that newest one.
-pub fn promote(
-    draft: &mut Draft,
-    keys: &Keys,
-    fleet_status: &FleetStatus,
-    (from, revision): (&AppId, Option<u32>),
-    env: &EnvName,
-) -> Result<Deployed> {
-    let origin = draft.app(from)?;
-    resources::check_is_app(&origin)?;
-    let newest = origin.revision;
-    if from.env == *env {
-        return Err(Refusal::Invalid.because(format!("{from} is in {env} already")));
-    } else if origin.deleting {
-        return Err(Refusal::Conflict.because(format!("{from} is being deleted")));
-    } else if let Some(other) = revision.filter(|revision| *revision != newest) {
-        return Err(
-            Refusal::Conflict.because(format!("{from} is at revision {newest}, not {other}"))
-        );
-    }
-    let file = read(RevisionSource::of(keys, from, &origin.source)?.document.as_bytes())?;
-    let deployed = deploy(draft, keys, fleet_status, (from.tenant.as_str(), env), &file)?;
-    if deployed.changed {
-        let message =
-            format!("revision {} is revision {newest} of {}", deployed.app.revision, from.env);
-        draft.event(EventKind::AppPromote, &deployed.app.id, message);
-    }
-    Ok(deployed)
-}
-
-/// A warning for each component that asks for the newest build of an image's tag, and that `new`
-/// leaves running as it is. A task or a cron-task pulls at each run, and cannot be restarted.
-fn images_not_pulled(old: &App, new: &App, origins: &SourceMap) -> Vec<FieldNote> {
-    let is_kept = |component: &&Component| {
-        // Neither a new number of replicas nor a new route replaces an instance.
-        old.spec.every_component().any(|it| {
-            let (scale, ingresses) = (component.scale, component.ingresses.clone());
-            Component { scale, ingresses, ..it.clone() } == **component
-        })
-    };
-    let mut warnings = BTreeSet::new();
-    for component in new.spec.every_component().filter(|it| !it.kind.is_batch()) {
-        let images = component.tasks.iter().filter_map(|task| task.runtime.image());
-        for Image { name: image, .. } in
-            images.filter(|it| has_floating_tag(it) && is_kept(&component))
-        {
-            let (id, name) = (&new.id, &component.name);
-            let warning = format!(
-                "{name} is not restarted, so the old build still runs if {image} was pushed \
-                 again; to roll out the newest, run `nomadpaas restart {id} --component {name}`"
-            );
-            warnings.insert((origins.component(name), warning));
-        }
-    }
-    warnings.into_iter().map(|(location, warning)| note(location, warning)).collect()
-}
-
-/// Whether each new instance pulls the image, and may get another build. Nomad always pulls the
-/// tag `latest`, which is also the tag of an image that names none.
-fn has_floating_tag(Image { name, always_pull, .. }: &Image) -> bool {
-    let name = name.as_str();
-    let last_part = name.rsplit_once('/').map_or(name, |(_, last)| last);
-    let is_latest = last_part.split_once(':').is_none_or(|(_, tag)| tag == "latest");
-    !name.contains('@') && (*always_pull || is_latest)
 }
 
 #[cfg(test)]

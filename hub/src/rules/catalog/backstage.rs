@@ -1,7 +1,8 @@
 //! The catalog as Backstage's entities.
 //!
 //! A tenant is a Domain and the Group that owns it, an app in one environment is a System of
-//! Components, and a claim is a Resource. Health is left out, so the text changes only with a deploy.
+//! Components, and a claim is a Resource. Health is left out, so the text changes only with a
+//! deploy.
 
 use std::collections::BTreeMap;
 

@@ -3,6 +3,7 @@
 //! Each guard compares the world before a transaction with the world after it. So several changes
 //! are judged by their joint result, whatever their order. Start with [`Guard::deploy`].
 
+mod certificates;
 mod routes;
 mod secrets;
 mod volumes;
@@ -10,12 +11,12 @@ mod volumes;
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::FieldNote;
-use nomadpaas_shared::model::app::{Component, Ingress};
-use nomadpaas_shared::names::{AppId, CertificateId, HostPattern, SecretId};
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::names::{AppId, CertificateId, SecretId};
 use nomadpaas_shared::oam::Location;
 
 use super::apps::Deployed;
-use crate::model::{App, Certificate, Draft, Keys, Refusal, Result, World, note, remark};
+use crate::model::{App, Draft, Keys, Refusal, Result, World, note, remark};
 
 /// A transaction that has been drafted, and is yet to be stored.
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ impl<'a> Guard<'a> {
 
     /// Checks the replacement of an uploaded certificate, or its deletion.
     pub fn certificate(self, id: &CertificateId) -> Result<()> {
-        self.judge(uncovered(self, id)).map(drop)
+        self.judge(certificates::uncovered(self, id)).map(drop)
     }
 
     fn previous(self, id: &AppId) -> Option<&'a App> {
@@ -154,33 +155,6 @@ fn components<'a>(world: &'a World, app: &'a App) -> impl Iterator<Item = &'a Co
 struct Findings {
     hazards: Vec<Hazard>,
     warnings: BTreeSet<(Location, String)>,
-}
-
-/// The hosts that lose their certificate. The hub does not know which clusters have an ACME issuer,
-/// and even those would show visitors a wrong certificate until their order was done.
-fn uncovered(guard: Guard<'_>, id: &CertificateId) -> Vec<Hazard> {
-    let Some(old) = guard.before.certificates.get(id) else { return Vec::new() };
-    let covers = |Certificate { summary, .. }: &Certificate, host: &HostPattern| {
-        summary.covers(host) && summary.not_after > guard.after.now
-    };
-    let is_lost = |host: &&HostPattern| {
-        covers(old, host) && !guard.after.certificates_of(&id.tenant).any(|it| covers(it, host))
-    };
-    let apps = guard.after.live_apps_of(&id.tenant);
-    let hazards = apps.flat_map(|app| {
-        let ingresses = components(guard.after, app).flat_map(|component| &component.ingresses);
-        ingresses.filter_map(needs_certificate).filter(is_lost).map(move |host| Hazard {
-            location: Location::default(),
-            harm: format!("the app {} serves {host} with the certificate {}", app.id, id.name),
-            remedy: "upload another certificate for that host first".to_owned(),
-        })
-    });
-    hazards.collect()
-}
-
-/// Its host, if the agents give it a certificate.
-fn needs_certificate(Ingress { host, options, .. }: &Ingress) -> Option<&HostPattern> {
-    host.as_ref().filter(|_| options.tls.as_ref().is_some_and(|tls| tls.cert_resolver.is_none()))
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use crate::model::{App, some_of};
 use crate::rules::placement::{Part, Placement};
 use crate::rules::volumes::host_volumes;
 
-/// What a mount keeps its files in. All but `Temporary` outlive the app's instances, on one cluster.
+/// What a mount keeps its files in. All but `Temporary` outlive the app's instances, on one
+/// cluster.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 enum Storage<'a> {
     #[display("the host volume {_0}")]

@@ -6,12 +6,14 @@
 //! mover removes the old copy, once [`check`] finds the app healthy on its new clusters. Start with
 //! [`decide::next`].
 
+pub mod absence;
 pub mod check;
 pub mod decide;
 pub mod explain;
 pub mod mover;
 #[cfg(test)]
 mod tests;
+pub mod worklist;
 
 use std::collections::BTreeSet;
 

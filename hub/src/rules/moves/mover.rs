@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use nomadpaas_shared::api::{CordonStage, Departure};
-use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::api::Departure;
+use nomadpaas_shared::names::ClusterName;
 
+use super::absence::Absences;
 use super::check::MoveCheck;
 use super::decide::{self, Reports, Step, Wait};
-use crate::model::{App, Cluster, Draft, EventKind, Keys, Result, World};
+use super::worklist::{Case, Worklist};
+use crate::model::{App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
@@ -191,99 +193,4 @@ fn take(
     moves::start(draft, keys, app, new)?;
     draft.event(kind, &app.id, message);
     Ok(())
-}
-
-/// An app, and a cluster that it is to leave.
-pub type Case = (AppId, ClusterName);
-
-/// The moves to check. The list is made once for each change of the world, not on every pass.
-#[derive(Default)]
-struct Worklist {
-    /// What this was made from.
-    world: World,
-    /// Apps on draining clusters.
-    pub departures: BTreeSet<Case>,
-    pub old_copies: BTreeSet<Case>,
-    /// Draining clusters with nothing left.
-    pub emptied: Vec<ClusterName>,
-    /// The apps that have asked for failover, by their cluster, each with its grace period.
-    pub with_failover: BTreeMap<ClusterName, Vec<(AppId, Duration)>>,
-}
-
-impl Worklist {
-    pub fn of(world: &World) -> Self {
-        let mut worklist = Self { world: world.clone(), ..Self::default() };
-        for cluster in world.clusters.values().filter(|cluster| cluster.is_draining()) {
-            let occupants = cordons::occupants(world, cluster);
-            if occupants.is_empty() {
-                worklist.emptied.push(cluster.name.clone());
-            }
-            worklist
-                .departures
-                .extend(occupants.iter().map(|it| (it.id.clone(), cluster.name.clone())));
-        }
-        for app in world.apps.values().filter(|app| !app.deleting) {
-            let left = app.old_copies.clusters();
-            worklist.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
-            if let Some((choice, policy)) = app.chosen.as_ref().zip(app.spec.delivery.failover) {
-                let apps = worklist.with_failover.entry(choice.cluster.clone()).or_default();
-                apps.push((app.id.clone(), policy.after));
-            }
-        }
-        worklist
-    }
-
-    pub fn is_of(&self, world: &World) -> bool {
-        let World { clusters, apps, tombstones, .. } = &self.world;
-        clusters.ptr_eq(&world.clusters)
-            && apps.ptr_eq(&world.apps)
-            && tombstones.ptr_eq(&world.tombstones)
-    }
-}
-
-/// When each watched cluster went offline, as values of [`Readiness::listened`]. A stored time
-/// could not tell the cluster's absence from the hub's own.
-#[derive(Default)]
-pub struct Absences {
-    since: BTreeMap<ClusterName, Duration>,
-    /// The last time that most of the fleet was offline.
-    fleet_lost: Option<Duration>,
-}
-
-impl Absences {
-    /// Looks at the whole fleet only while one of `watched` is offline.
-    pub fn observe<'a>(
-        &mut self,
-        world: &World,
-        reports: &impl Reports,
-        watched: impl Iterator<Item = &'a ClusterName>,
-        now: Duration,
-    ) {
-        let offline = watched.filter(|name| reports.is_offline(name));
-        let since = |name| self.since.get(name).copied().unwrap_or(now);
-        self.since = offline.map(|name| (name.clone(), since(name))).collect();
-        if !self.since.is_empty() && is_mostly_lost(world, reports) {
-            self.fleet_lost = Some(now);
-        }
-    }
-
-    pub fn iter(&self, now: Duration) -> impl Iterator<Item = (&ClusterName, Duration)> {
-        self.since.iter().map(move |(name, since)| (name, now.saturating_sub(*since)))
-    }
-
-    /// Whether most of the fleet was offline within the last `grace`. After a fault of the hub's,
-    /// clusters reconnect one by one, so each gets its whole grace period again from when most are
-    /// back.
-    pub fn is_in_doubt(&self, grace: Duration, now: Duration) -> bool {
-        self.fleet_lost.is_some_and(|lost| now.saturating_sub(lost) < grace)
-    }
-}
-
-/// Whether most clusters are offline. Drained ones do not count, since they may be switched off.
-fn is_mostly_lost(world: &World, reports: &impl Reports) -> bool {
-    let is_drained =
-        |it: &Cluster| it.cordon.as_ref().is_some_and(|it| it.stage == CordonStage::Drained);
-    let in_service = world.clusters.values().filter(|it| it.enrolled && !is_drained(it));
-    let (lost, heard): (Vec<_>, Vec<_>) = in_service.partition(|it| reports.is_offline(&it.name));
-    lost.len() > heard.len()
 }

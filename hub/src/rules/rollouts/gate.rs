@@ -30,7 +30,8 @@ pub struct Observation {
     pub clusters: BTreeMap<ClusterName, ClusterObservation>,
     /// How long this hub has been watching. Time without a hub counts against no cluster.
     pub watched: Duration,
-    /// One of the [`liveness_peers`] is connected. If none is, the hub may be the one that is cut off.
+    /// One of the [`liveness_peers`] is connected. If none is, the hub may be the one that is cut
+    /// off.
     pub is_in_touch: bool,
     /// How long this hub and those before it have seen the current wave healthy.
     pub soaked: Duration,

@@ -109,8 +109,8 @@ pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
     Ok(())
 }
 
-/// Ends a pause, or else a wait: a rollout that was paused at an approval still needs that approval.
-/// A rollout that has failed starts again from its first wave.
+/// Ends a pause, or else a wait: a rollout that was paused at an approval still needs that
+/// approval. A rollout that has failed starts again from its first wave.
 pub fn resume(
     draft: &mut Draft,
     keys: &Keys,

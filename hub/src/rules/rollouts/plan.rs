@@ -68,7 +68,8 @@ pub fn stages(placement: Placement<'_>) -> Vec<Stage> {
 }
 
 /// The stages for `clusters`, which came to match after `planned` was made. Each cluster gets the
-/// whole revision in one wave, with the limits and approvals of the steps that would have brought it.
+/// whole revision in one wave, with the limits and approvals of the steps that would have brought
+/// it.
 pub fn late(placement: Placement<'_>, planned: &[Stage], clusters: &[&Cluster]) -> Vec<Stage> {
     let delivery = &placement.app.spec.delivery;
     let steps = steps(delivery);

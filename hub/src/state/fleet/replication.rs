@@ -23,12 +23,10 @@ use uuid::Uuid;
 use super::session::weight;
 use super::{Agent, AgentRoute, ClusterSessions, Fleet, FleetSessions, Instance, Session};
 use crate::model::{AgentId, Validity, differences};
+use crate::rules::readiness::TIME_TO_MOVE;
 
 /// The most bytes of statuses in one update, which then fits in a frame however it is escaped.
 const MAX_WEIGHT: usize = 1 << 20;
-
-/// How long the agents of a lost replica get to find another, before their silence counts.
-const TIME_TO_MOVE: Duration = Duration::from_secs(30);
 
 /// How and when an agent's connection began.
 #[derive(Clone, Copy)]

@@ -243,7 +243,11 @@ impl<'a> View<'a> {
         match wanted {
             Wanted::Removal(removed) if removed.confirmed => None,
             Wanted::Removal(_) => Some(Condition { phase: Phase::Deleting, ..condition }),
-            _ => Some(condition),
+            Wanted::Tenant(_)
+            | Wanted::Certificate(_)
+            | Wanted::Secret(_)
+            | Wanted::App(_)
+            | Wanted::Earlier(_) => Some(condition),
         }
     }
 

@@ -1,5 +1,5 @@
-//! Warnings that only live status can give: of a rate limit or a circuit breaker, which Caddy lacks,
-//! and of hosts that are taken from services that the platform does not manage.
+//! Warnings that only live status can give: of a rate limit or a circuit breaker, which Caddy
+//! lacks, and of hosts that are taken from services that the platform does not manage.
 
 use std::collections::BTreeSet;
 

@@ -96,7 +96,12 @@ impl Dynamic {
             let removed = Chain::spoofable_headers().map(|name| (name, String::new()));
             Middleware::Identity { custom_request_headers: set.chain(removed).collect() }
         });
-        let no_headers = SecurityHeaders { content_type_nosniff: false, ..Default::default() };
+        let no_headers = SecurityHeaders {
+            hsts_seconds: 0,
+            frame_options: None,
+            content_type_nosniff: false,
+            referrer_policy: None,
+        };
         if headers != no_headers {
             add("security", false, &|| Middleware::Security {
                 sts_seconds: Some(headers.hsts_seconds).filter(|seconds| *seconds > 0),

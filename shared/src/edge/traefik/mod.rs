@@ -71,7 +71,8 @@ impl Dynamic {
     /// JSON that also reads as YAML, and as a Go template that does nothing. Equal configurations
     /// give equal bytes.
     pub fn to_file(&self) -> Vec<u8> {
-        // JSON's own syntax has no `{{`, so one can only be inside a string, where it may be escaped.
+        // JSON's own syntax has no `{{`, so one can only be inside a string, where it may be
+        // escaped.
         let json = serde_json::to_string(self).expect("its keys are strings") + "\n";
         let json = if json.contains("{{") { json.replace("{{", r"\u007b\u007b") } else { json };
         if json.is_ascii() && !json.contains('\x7f') {

@@ -11,7 +11,8 @@ pub(in crate::oam) const REPLICAS: RangeInclusive<u32> = 0..=Scale::MAX_REPLICAS
 /// A task may use more than it reserves, so a target may be above 100.
 const PERCENT: RangeInclusive<u32> = 1..=1000;
 
-/// The CPU use that a `scaler` aims for by default. It leaves room for a burst while replicas start.
+/// The CPU use that a `scaler` aims for by default. It leaves room for a burst while replicas
+/// start.
 const SCALER_CPU_PERCENT: u32 = 70;
 /// The same for KubeVela's scaling traits, which keep KubeVela's own default.
 const KUBEVELA_CPU_PERCENT: u32 = 50;

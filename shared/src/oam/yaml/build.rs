@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
 
-use super::{Document, Node, Position, Value};
+use super::{Document, Node, Position, Value, syntax};
 use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
 
 /// The deepest real field, a node affinity inside an override, is 18 levels down.
@@ -63,7 +63,7 @@ pub(super) fn documents(text: &str) -> Result<Vec<Document>> {
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span)> {
         let end = Ok((Event::StreamEnd, Span::default()));
-        self.parser.next_event().unwrap_or(end).map_err(|error| explain(&error, self.text))
+        self.parser.next_event().unwrap_or(end).map_err(|error| syntax::explain(&error, self.text))
     }
 
     fn node(&mut self, event: Event, position: Rc<Position>, depth: usize) -> Result<Node> {
@@ -211,41 +211,6 @@ fn problem(position: &Position, detail: &str) -> Diagnostic {
     Diagnostic { location: position.location(), detail: detail.to_owned() }
 }
 
-fn line(marker: Marker) -> u32 {
+pub(super) fn line(marker: Marker) -> u32 {
     u32::try_from(marker.line()).unwrap_or(u32::MAX)
-}
-
-type IsMistake = fn(&str) -> bool;
-
-/// What pasting from a page, a chat or a template leaves in a line.
-const MISTAKES: [(IsMistake, &str); 4] = [
-    (|line| line.starts_with("```"), "is a Markdown fence; remove it"),
-    (|line| line.contains('\u{a0}'), "has a no-break space; replace it with an ordinary one"),
-    (|line| line.starts_with("//") || line.starts_with("/*"), "is a comment; start it with #"),
-    (|line| line.starts_with("{{"), "is part of a template; fill that in first"),
-];
-
-/// Describes a syntax error, with the likely cause where the parser's own words would not give it.
-fn explain(error: &ScanError, text: &str) -> Diagnostic {
-    /// The parser can read this many lines past a mistake before it notices.
-    const LOOK_BACK: usize = 3;
-
-    let (cause, marker) = (error.info(), *error.marker());
-    let nearby = (1..).zip(text.lines()).take(marker.line());
-    let mut nearby = nearby.skip(marker.line().saturating_sub(LOOK_BACK + 1));
-    let mistake = nearby.find_map(|(number, line): (u32, _)| {
-        let line = line.trim_start_matches(' ');
-        let (_, remedy) = MISTAKES.iter().find(|(is_mistake, _)| is_mistake(line))?;
-        Some(format!("line {number} {remedy}"))
-    });
-    let remedy = match &mistake {
-        Some(remedy) => remedy,
-        None if cause.contains("tab") => "indent with spaces",
-        None => "check the indentation, quotes and brackets here and just above",
-    };
-    let column = marker.col() + 1;
-    Diagnostic::at_line(
-        line(marker),
-        format!("not valid YAML at column {column} ({cause}); {remedy}"),
-    )
 }
