@@ -1,15 +1,13 @@
-//! Decides what a join token does for this data directory, and joins or leaves the hub.
+//! Decides what a join token does for this data directory, and joins the hub with it.
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
-use nomadpaas_shared::wire::{
-    CAPABILITY, Credentials, Enrol, EnrolReply, HEARTBEAT, JoinToken, LeaveReply, Open,
-};
+use nomadpaas_shared::wire::{CAPABILITY, Credentials, Enrol, EnrolReply, JoinToken, Open};
 use secrecy::ExposeSecret;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::dial::{Dialler, NotTheHub};
 use crate::clients::backoff::Backoff;
@@ -153,25 +151,4 @@ async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<EnrolReply> {
     let reply = answers.receive().await?;
     hub.close("done").await;
     Ok(reply)
-}
-
-/// Asks the hub to revoke this agent, which must already be stopped. It tries once.
-pub async fn leave(identity: &Identity) -> anyhow::Result<LeaveReply> {
-    let (anchor, own) = identity.keyring.certificate()?;
-    let hub = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;
-    let (mut requests, mut answers) = super::open(&hub.connection, &Open::Leave).await?;
-    // The hub may take longer to answer than an idle connection lasts.
-    let keep_alive = async {
-        loop {
-            sleep(HEARTBEAT).await;
-            requests.send(&()).await?;
-        }
-    };
-    let reply = tokio::select! {
-        answer = answers.receive() => answer,
-        lost = keep_alive => lost,
-    };
-    let reason = hub.connection.close_reason();
-    hub.close("done").await;
-    reply.map_err(|error| reason.map_or_else(|| error.into(), |reason| anyhow!("{reason}")))
 }

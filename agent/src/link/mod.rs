@@ -10,6 +10,7 @@ mod backend;
 mod dial;
 mod fake_agent;
 pub mod join;
+mod leave;
 pub mod report;
 pub mod sync;
 mod trust;
@@ -23,6 +24,7 @@ pub use backend::AgentBackend;
 use backend::{Backend, Handles};
 use dial::{Dialler, HubConnection};
 pub use fake_agent::{FakeAgent, FakeCluster};
+pub use leave::leave;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
 

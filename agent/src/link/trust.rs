@@ -1,4 +1,5 @@
-//! Renews the agent's certificate, or its key, when the hub says so, and takes the cluster's new keys.
+//! Renews the agent's certificate, or its key, when the hub says so, and takes the cluster's new
+//! keys.
 
 use std::convert::Infallible;
 

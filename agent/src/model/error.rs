@@ -13,7 +13,7 @@ pub enum ReconcileError {
     /// A call to a server failed. Its [`Fault`] says whether another try may help.
     #[error(transparent)]
     Api(#[from] ApiError),
-    /// A check-and-set lost a race and changed nothing. The next pass reads the new state.
+    /// What the pass read has changed since, or this agent may no longer be the writer.
     #[error("the cluster changed meanwhile; trying again")]
     Conflict,
     /// A later pass may succeed with no one's help.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use nomadpaas_daemon::snapshot::Snapshot;
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use super::ports::{PortOwners, SavedPorts};
@@ -19,6 +20,9 @@ use crate::model::error::ApiError;
 use crate::model::settings::Config;
 use crate::store::status::StatusReporter;
 
+/// The lock of `host-ports.json`.
+static WRITING: Mutex<()> = Mutex::const_new(());
+
 /// The pause between two blocking queries to Nomad. It turns a deployment's burst of changes into a
 /// few reads, and is shorter than a container takes to start.
 pub const BETWEEN_READS: Duration = Duration::from_millis(200);
@@ -26,7 +30,8 @@ pub const BETWEEN_READS: Duration = Duration::from_millis(200);
 /// `None` until Nomad has answered. The last list stays while Nomad fails.
 pub type Allocations = Snapshot<Option<Vec<NetworkAllocation>>>;
 
-/// Keeps `published` and `port_owners` current. If Nomad is down at the start, the ports come from disk.
+/// Keeps `published` and `port_owners` current. If Nomad is down at the start, the ports come from
+/// disk.
 pub async fn follow(
     config: &Config,
     nomad: &Nomad,
@@ -35,7 +40,7 @@ pub async fn follow(
     port_owners: &Snapshot<Option<PortOwners>>,
 ) -> Infallible {
     let (mut index, mut backoff) = (0, Backoff::local());
-    let mut file = StateFile::<SavedPorts>::open(config.data_dir.join("host-ports.json"));
+    let mut file = StateFile::<SavedPorts>::open(config.data_dir.join("host-ports.json"), &WRITING);
     // A Nomad that was wiped has forgotten replicas that its clients still run.
     let mut forgotten = PortOwners::default();
     let mut last_index = file.saved.as_ref().map_or(0, |it| it.index);
@@ -59,11 +64,10 @@ pub async fn follow(
         let ports = current.ports_only();
         publish(port_owners, Some(current));
         publish(published, Some(allocations));
-        let is_stale = config.has_edge() && saved != Some(&ports);
-        if is_stale && !file.save(&SavedPorts { port_owners: ports, index }).await {
+        if config.has_edge() && saved != Some(&ports) {
             // With an old list, the next start would drop the newer replicas from the routes. With
             // none, it leaves the routes as they are.
-            let _ = file.remove().await;
+            file.save_or_remove(&SavedPorts { port_owners: ports, index }).await;
         }
         backoff.reset();
         sleep(BETWEEN_READS).await;

@@ -1,34 +1,48 @@
 //! A small file in the data directory, in which a controller remembers something across restarts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nomadpaas_shared::format::Stored;
 use tokio::sync::Mutex;
 
 use crate::store::data_dir;
 
-/// Held during a write. The write goes on if a reload cancels its controller, and the controller
-/// that starts next must wait for it.
-static WRITING: Mutex<()> = Mutex::const_new(());
-
-#[derive(Default)]
 pub struct StateFile<T> {
     pub path: PathBuf,
     /// What the file holds. `None` if it is missing or unreadable.
     pub saved: Option<T>,
+    /// Held during a write. The write goes on if a reload cancels its controller, and the
+    /// controller that starts next must wait for it. So each file has a `static` lock of its own.
+    writing: &'static Mutex<()>,
 }
 
 impl<T: Stored + Clone + PartialEq> StateFile<T> {
-    pub fn open(path: PathBuf) -> Self {
+    pub fn open(path: PathBuf, writing: &'static Mutex<()>) -> Self {
         let saved = data_dir::read(&path).ok().flatten().and_then(|it| T::decode(&it).ok());
-        Self { path, saved }
+        Self { path, saved, writing }
     }
 
     /// Writes `value` unless the file holds it already, and returns whether the file now does.
     pub async fn save(&mut self, value: &T) -> bool {
+        self.write(value, |_| ()).await
+    }
+
+    /// Like [`Self::save`], for a file that does harm once it is out of date. A failed write
+    /// deletes it.
+    pub async fn save_or_remove(&mut self, value: &T) {
+        if !self.write(value, |path| drop(data_dir::remove(path))).await {
+            self.saved = None;
+        }
+    }
+
+    async fn write(&mut self, value: &T, on_failure: fn(&Path)) -> bool {
         if self.saved.as_ref() != Some(value) {
-            let (writing, path, bytes) = (WRITING.lock().await, self.path.clone(), value.encode());
-            let write = move || data_dir::write(&path, &bytes).map(|()| drop(writing));
+            let (writing, path, bytes) =
+                (self.writing.lock().await, self.path.clone(), value.encode());
+            let write = move || {
+                let _writing = writing;
+                data_dir::write(&path, &bytes).inspect_err(|_| on_failure(&path))
+            };
             if let Err(error) = data_dir::blocking(write).await.flatten() {
                 tracing::debug!("{error:#}");
                 return false;
@@ -40,7 +54,7 @@ impl<T: Stored + Clone + PartialEq> StateFile<T> {
 
     /// Whether the file is there, once any write that is under way has ended.
     pub async fn exists(&self) -> bool {
-        let _written = WRITING.lock().await;
+        let _written = self.writing.lock().await;
         self.path.exists()
     }
 
@@ -63,12 +77,14 @@ mod tests {
 
     impl Stored for Count {}
 
+    static WRITING: Mutex<()> = Mutex::const_new(());
+
     #[test]
     fn a_write_leaves_the_async_thread_and_is_waited_for_after_its_caller_is_cancelled() {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.max_blocking_threads(1).build().unwrap();
         let dir = tempfile::tempdir().unwrap();
-        let open = || StateFile::<Count>::open(dir.path().join("count.json"));
+        let open = || StateFile::<Count>::open(dir.path().join("count.json"), &WRITING);
 
         runtime.block_on(async {
             // Occupy the only blocking thread, so that a write which goes there has to queue.

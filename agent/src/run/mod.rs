@@ -59,9 +59,18 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     // The snapshots that controllers share. One controller updates each, and others read it.
     let (catalog, certificates, orders) = &Default::default();
     let (allocations, port_owners, mesh_identity) = &Default::default();
-    let caddy = caddy.as_ref();
-    let edge =
-        edge::Context { config, store, caddy, catalog, certificates, mesh_identity, port_owners };
+    let (caddy, intents) = (caddy.as_ref(), &store.ledger.intents);
+    let edge = edge::Context {
+        config,
+        node,
+        intents,
+        reporter,
+        caddy,
+        catalog,
+        certificates,
+        mesh_identity,
+        port_owners,
+    };
     let views = writer::NodeViews { catalog, certificates, orders };
     let certificates = certificates::Controller { config, store, orders, certificates };
     let (writer, lock) = (writer::Context::new(store, settings, &clients), Lock::new(store));
@@ -84,8 +93,8 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = async { watchdog::watch("edge", edge::render(&edge)).await }, if config.has_edge() => match never {},
         never = tokens::vault::renew(vault.as_ref(), settings) => match never {},
         never = tokens::revoked::delete_revoked_tokens(store, &clients, settings) => match never {},
-        never = edge::mesh::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
-        never = firewall::enforce(config, store, &clients, allocations) => match never {},
+        never = edge::mesh_identity::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
+        never = firewall::enforce(config, store, nomad, consul, allocations) => match never {},
         never = exporter.serve(reporter) => match never {},
         never = writer::run(&writer, &lock, &views) => match never {},
     }

@@ -65,7 +65,8 @@ impl Apps<'_> {
         let status = self.apply(intents, id, plan, observation).await;
 
         match outdated.delete(store).await {
-            // Only a running app is sure to get another pass, and an old copy could revive any other.
+            // Only a running app is sure to get another pass, and an old copy could revive any
+            // other.
             Err(error) if !is_to_run => status.and(Err(error.into())),
             _ => status,
         }

@@ -52,7 +52,8 @@ impl<'a> Context<'a> {
 }
 
 /// One unbroken period in which this agent holds the writer's lock. A function that records a
-/// change takes this, and its writes fail once another agent has the lock. It derefs to the [`Context`].
+/// change takes this, and its writes fail once another agent has the lock. It derefs to the
+/// [`Context`].
 #[derive(derive_more::Deref)]
 pub struct Term<'a> {
     #[deref(forward)]

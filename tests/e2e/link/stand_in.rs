@@ -134,7 +134,7 @@ impl StandIn {
                     replies.send(&Installed::Ok(())).await?;
                 }
                 TrustCommand::RecoveryData(recovery_data) => {
-                    self.recovery_data = Some(recovery_data)
+                    self.recovery_data = Some(recovery_data);
                 }
                 TrustCommand::Keys(keys) => {
                     self.credentials.data_key.add(keys.data_keys);

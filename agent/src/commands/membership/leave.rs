@@ -3,6 +3,8 @@
 //! It removes the firewall, because rules that no agent updates would block new containers. So
 //! tenants' workloads have to be off the node first, and stay off it.
 
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,12 +17,14 @@ use nomadpaas_shared::wire::LeaveReply;
 use tokio::time::{sleep, timeout};
 
 use super::pending::SERVERS;
-use super::{Installed, credential, tokens, unit, with_saved_token};
+use super::{Installed, credential, unit, with_saved_token};
 use crate::clients::Nomad;
 use crate::link;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
 use crate::node::firewall;
+use crate::node::tokens::acl;
+use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 use crate::store::identity::{Enrolment, Identity};
 
@@ -57,9 +61,7 @@ impl Leave {
         if !self.force {
             // A reader's token may not list tokens, so an error counts as "not the last writer".
             ensure!(
-                !tokens::is_last_writer(&connect(nomad.clone())?, &cluster, id)
-                    .await
-                    .unwrap_or(false),
+                !is_last_writer(&connect(nomad.clone())?, &cluster, id).await.unwrap_or(false),
                 "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
                  with management tokens on another node, or give --force"
             );
@@ -117,7 +119,7 @@ async fn revoke(data_dir: &Path) -> anyhow::Result<LeaveReply> {
         !identity.is_from_another_machine(),
         "its data directory is from another machine, which may still need it"
     );
-    timeout(HUB_TIMEOUT, link::join::leave(&identity)).await.context("the hub did not answer")?
+    timeout(HUB_TIMEOUT, link::leave(&identity)).await.context("the hub did not answer")?
 }
 
 /// Fails if tenants' workloads run on this node. If any run elsewhere, makes the node ineligible
@@ -149,4 +151,26 @@ async fn drain(nomad: &Nomad, deadline: Duration) -> anyhow::Result<()> {
     };
     let emptied = timeout(deadline.saturating_add(GRACE), emptied).await;
     Ok(emptied.ok().context("allocations still run here, past the drain's deadline")??)
+}
+
+/// Whether `agent` has a writer's token, and its leaving would leave other nodes without a writer.
+async fn is_last_writer(
+    nomad: &Nomad,
+    cluster: &ClusterName,
+    agent: Pin,
+) -> Result<bool, ApiError> {
+    let (prefix, name) = (acl::agent_prefix(cluster), acl::agent_name(cluster, agent));
+    let all = nomad.agent_tokens().await?.unwrap_or_default();
+    let Some(own) = all.iter().find(|it| it.is_management() && it.name.starts_with(&name)) else {
+        return Ok(false);
+    };
+    let mut others = nomad.ready_nodes().await?;
+    others.retain(|(node, is_eligible)| *is_eligible && !own.name.ends_with(node));
+    // The shared token from `setup` names no node, so assume that some other node has it.
+    let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
+        it.name == acl::name(cluster, Role::Writer)
+            || it.name.starts_with(&prefix)
+                && others.iter().any(|(node, _)| it.name.ends_with(node))
+    });
+    Ok(!has_peer && !others.is_empty())
 }

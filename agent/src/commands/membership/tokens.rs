@@ -31,28 +31,6 @@ pub struct TokenIssuer<'a> {
     any_nomad: &'a Nomad,
 }
 
-/// Whether `agent` has a writer's token, and its leaving would leave other nodes without a writer.
-pub async fn is_last_writer(
-    nomad: &Nomad,
-    cluster: &ClusterName,
-    agent: Pin,
-) -> Result<bool, ApiError> {
-    let (prefix, name) = (acl::agent_prefix(cluster), acl::agent_name(cluster, agent));
-    let all = nomad.agent_tokens().await?.unwrap_or_default();
-    let Some(own) = all.iter().find(|it| it.is_management() && it.name.starts_with(&name)) else {
-        return Ok(false);
-    };
-    let mut others = nomad.ready_nodes().await?;
-    others.retain(|(node, is_eligible)| *is_eligible && !own.name.ends_with(node));
-    // The shared token from `setup` names no node, so assume that some other node has it.
-    let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
-        it.name == acl::name(cluster, Role::Writer)
-            || it.name.starts_with(&prefix)
-                && others.iter().any(|(node, _)| it.name.ends_with(node))
-    });
-    Ok(!has_peer && !others.is_empty())
-}
-
 impl<'a> TokenIssuer<'a> {
     /// Leaves out Nomad or Consul if it has a `tokenFile`, since the operator manages that token.
     /// A server that does not answer, or does not know its token, is left for `doctor` to report.

@@ -34,7 +34,8 @@ pub struct Acme {
     pub ca_file: Option<PathBuf>,
 }
 
-/// Records name their issuer by its `Display` text. If that changes, every certificate is ordered again.
+/// Records name their issuer by its `Display` text. If that changes, every certificate is ordered
+/// again.
 #[derive(Debug, Clone, Copy, derive_more::Display)]
 pub enum Issuer<'a> {
     #[display("Vault ({}/{})", _0.mount, _0.role)]

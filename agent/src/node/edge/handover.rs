@@ -67,7 +67,8 @@ impl<'a> InstancesByRule<'a> {
         new.is_none_or(precedes).then_some(old)
     }
 
-    /// Of the environment's groups for `rule` that `matches` accepts, the one with the most instances.
+    /// Of the environment's groups for `rule` that `matches` accepts, the one with the most
+    /// instances.
     pub fn largest(
         &self,
         env: &EnvId,

@@ -23,9 +23,9 @@ use nomadpaas_shared::translate;
 use serde::{Deserialize, Serialize};
 
 use super::handover::{Group, InstancesByRule};
-use super::mesh::{self, Identity};
+use super::mesh_identity::Identity;
 use super::orphaned::OrphanedRoute;
-use super::verification;
+use super::{mesh, verification};
 use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::node::ports::PortOwners;

@@ -7,7 +7,8 @@ mod caddy;
 mod file;
 mod handover;
 mod managed;
-pub mod mesh;
+mod mesh;
+pub mod mesh_identity;
 mod orphaned;
 mod spare_files;
 mod table;
@@ -26,8 +27,9 @@ use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, RefusedService};
-use nomadpaas_shared::names::TenantName;
+use nomadpaas_shared::names::{NodeName, TenantName};
 use table::RouteTable;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use traefik::Traefik;
 use unmanaged::{Routing, Tenants, TranslatedRoutes, UnmanagedRoutes};
@@ -40,8 +42,10 @@ use crate::model::metrics;
 use crate::model::settings::Config;
 use crate::node::ports::PortOwners;
 use crate::node::state_file::StateFile;
-use crate::store::Store;
 use crate::store::status::StatusReporter;
+
+/// The lock of `waiting-routes.json`.
+static WRITING: Mutex<()> = Mutex::const_new(());
 
 /// How often the proxies are checked unprompted, to retry a failure or notice that Caddy restarted.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -49,24 +53,30 @@ const RECHECK: Duration = Duration::from_secs(2);
 /// What the edge works with. Other controllers keep each snapshot current.
 pub struct Context<'a> {
     pub config: &'a Config,
-    pub store: &'a Store,
+    pub node: &'a NodeName,
+    pub intents: &'a Snapshot<Intents>,
+    pub reporter: &'a StatusReporter,
     pub caddy: Option<&'a CaddyAdmin>,
     pub catalog: &'a Snapshot<Option<Catalog>>,
     pub certificates: &'a Snapshot<Certificates>,
-    pub mesh_identity: &'a Snapshot<mesh::Identity>,
+    pub mesh_identity: &'a Snapshot<mesh_identity::Identity>,
     pub port_owners: &'a Snapshot<Option<PortOwners>>,
 }
 
 /// Keeps each proxy's configuration current, and puts it back if it is lost.
 pub async fn render(cx: &Context<'_>) -> Infallible {
-    cx.store.reporter.set_caddy(cx.caddy.is_some());
-    let (mut intents, mut catalog) = (cx.store.ledger.intents.follow(), cx.catalog.follow());
+    cx.reporter.set_caddy(cx.caddy.is_some());
+    let (mut intents, mut catalog) = (cx.intents.follow(), cx.catalog.follow());
     let (mut certificates, mut identity) = (cx.certificates.follow(), cx.mesh_identity.follow());
     let (mut port_owners, mut settings) = (cx.port_owners.follow(), cx.config.live.follow());
     let mut edge = Edge {
         unmanaged: UnmanagedRoutes::new(cx.config.live.load().traefik_version),
-        waiting_file: StateFile::open(cx.config.data_dir.join("waiting-routes.json")),
-        ..Edge::default()
+        waiting_file: StateFile::open(cx.config.data_dir.join("waiting-routes.json"), &WRITING),
+        intents: Weak::new(),
+        managed: None,
+        waiting: RouteRules::default(),
+        traefik: Traefik::default(),
+        caddy: None,
     };
     loop {
         let started = Instant::now();
@@ -77,7 +87,7 @@ pub async fn render(cx: &Context<'_>) -> Infallible {
             if is_known {
                 let failure = edge.enforce(cx).await.err().map(|error| format!("{error:#}"));
                 if last_failure.as_ref() != Some(&failure) {
-                    edge.report(&cx.store.reporter, last_failure.insert(failure).as_deref());
+                    edge.report(cx.reporter, last_failure.insert(failure).as_deref());
                 }
             }
             watchdog::progress();
@@ -101,7 +111,6 @@ pub async fn render(cx: &Context<'_>) -> Infallible {
     }
 }
 
-#[derive(Default)]
 struct Edge {
     /// What `managed` was made from.
     intents: Weak<Intents>,
@@ -120,7 +129,7 @@ impl Edge {
     /// ports and the certificates are all known. Meanwhile the proxies keep serving what they had.
     fn render(&mut self, cx: &Context<'_>) -> Option<()> {
         let has_traefik = cx.config.traefik_file.is_some();
-        let (intents, catalog) = (cx.store.intents(), cx.catalog.load());
+        let (intents, catalog) = (cx.intents.load(), cx.catalog.load());
         let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
         let certificates = cx.certificates.load();
         let served = certificates.served.clone()?;
@@ -154,7 +163,7 @@ impl Edge {
 
         if cx.caddy.is_some() {
             let TranslatedRoutes { routes, traefik_only } = self.unmanaged.translated();
-            self.caddy = Some(Caddy::render(&table, &routes, &cx.store.identity.enrolment.node));
+            self.caddy = Some(Caddy::render(&table, &routes, cx.node));
             if !has_traefik {
                 let reason = "its tags define a router that only Traefik can serve";
                 refusals.extend(traefik_only.iter().map(|name| RefusedService::new(name, reason)));
@@ -163,7 +172,7 @@ impl Edge {
         if has_traefik {
             self.traefik.render(table, dynamic, cx.config.live.load().traefik_version);
         }
-        cx.store.reporter.set_refusals(refusals);
+        cx.reporter.set_refusals(refusals);
         Some(())
     }
 

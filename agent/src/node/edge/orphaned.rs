@@ -1,8 +1,9 @@
 //! Keeps a route that no running app claims, while it is on its way from one app to another.
 //!
 //! That happens in two ways. A node can learn of the app that gives a route up a moment before it
-//! learns of the one that takes it. And the revision that takes it can fail and be reverted. In both
-//! cases the route is served only by instances that were made for it, and ends with the last of them.
+//! learns of the one that takes it. And the revision that takes it can fail and be reverted. In
+//! both cases the route is served only by instances that were made for it, and ends with the last
+//! of them.
 
 use std::sync::Arc;
 use std::time::Duration;

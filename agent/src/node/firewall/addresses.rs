@@ -59,8 +59,8 @@ impl NodeDirectory {
         self.0.values().flat_map(|it| &it.addresses).copied()
     }
 
-    /// The IDs of those `nodes` that have no agent. An agent that calls a remote Nomad does not know
-    /// its node's ID, and is recognised by its address.
+    /// The IDs of those `nodes` that have no agent. An agent that calls a remote Nomad does not
+    /// know its node's ID, and is recognised by its address.
     pub fn without_agent<'a>(&self, nodes: &'a [NodeAddress]) -> BTreeSet<&'a str> {
         // Consul gives an empty list to a token that may not read the keys.
         if self.0.is_empty() {

@@ -33,7 +33,7 @@ use plan::Observed;
 use tokio::time::sleep;
 use view::ClusterView;
 
-use crate::clients::{Clients, Consul, Nomad};
+use crate::clients::{Consul, Nomad};
 use crate::model::settings::Config;
 use crate::model::settings::firewall::Settings;
 use crate::node::allocations::Allocations;
@@ -57,7 +57,8 @@ struct Context<'a> {
 pub async fn enforce(
     config: &Config,
     store: &Store,
-    (nomad, consul, _): &Clients,
+    nomad: &Nomad,
+    consul: &Consul,
     allocations: &Allocations,
 ) -> Infallible {
     let cx = &Context { config, store, nomad, consul, allocations, view: ClusterView::default() };

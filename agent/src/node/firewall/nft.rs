@@ -9,11 +9,15 @@ use anyhow::{Context, bail};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use super::plan::ClosedTargets;
 use super::ruleset::{Ruleset, TABLE};
 use super::{command, iptables};
 use crate::node::state_file::StateFile;
+
+/// The lock of `firewall.json`.
+static WRITING: Mutex<()> = Mutex::const_new(());
 
 /// What `nft --handle` puts between a listed line and its handle number.
 const HANDLE: &str = " # handle ";
@@ -37,8 +41,8 @@ pub struct Table {
     loaded: Option<Loaded>,
 }
 
-/// Takes the lock that keeps two agents on one machine from overwriting each other's table. It is an
-/// abstract socket, so it belongs to the network namespace and ends with the process.
+/// Takes the lock that keeps two agents on one machine from overwriting each other's table. It is
+/// an abstract socket, so it belongs to the network namespace and ends with the process.
 pub fn lock() -> anyhow::Result<UnixDatagram> {
     match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
         Err(error) if error.kind() == ErrorKind::AddrInUse => {
@@ -50,7 +54,7 @@ pub fn lock() -> anyhow::Result<UnixDatagram> {
 
 impl Table {
     pub fn new(data_dir: &Path) -> Self {
-        let file = StateFile::<Loaded>::open(data_dir.join("firewall.json"));
+        let file = StateFile::<Loaded>::open(data_dir.join("firewall.json"), &WRITING);
         Self { loaded: file.saved.clone(), file }
     }
 

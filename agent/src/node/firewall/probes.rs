@@ -58,8 +58,9 @@ fn match_rules() -> [String; 4] {
     ]
 }
 
-/// The rules of both chains, as `iptables-restore` reads them. `others` are the networks of Docker's
-/// bridges. They see a packet after DNAT, so a host port appears as its container's address.
+/// The rules of both chains, as `iptables-restore` reads them. `others` are the networks of
+/// Docker's bridges. The rules see a packet after DNAT, so a host port appears as its container's
+/// address.
 pub fn rules(
     family: Family,
     ruleset: &Ruleset,

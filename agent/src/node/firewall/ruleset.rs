@@ -24,8 +24,8 @@ const HOOK: &str = "type filter hook prerouting priority mangle; policy accept;"
 
 const DNS: u16 = 53;
 
-/// Where clouds serve a node's credentials. Outside the link-local ranges are Azure's and Alibaba's,
-/// and for IPv6 Amazon's and Google's.
+/// Where clouds serve a node's credentials. Outside the link-local ranges are Azure's and
+/// Alibaba's, and for IPv6 Amazon's and Google's.
 const METADATA: [&str; 6] = [
     "169.254.0.0/16",
     "168.63.129.16/32",

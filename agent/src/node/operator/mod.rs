@@ -1,7 +1,7 @@
 //! The commands that an operator runs on a node without the hub, such as holds and overrides.
 //!
-//! `nomadpaas-agent` sends a [`LocalCommand`] over the [`socket`] to the running agent, which records the
-//! decision in Consul. Every agent applies those local decisions on top of its intents.
+//! `nomadpaas-agent` sends a [`LocalCommand`] over the [`socket`] to the running agent, which
+//! records the decision in Consul. Every agent applies those local decisions on top of its intents.
 
 pub mod socket;
 pub mod status;

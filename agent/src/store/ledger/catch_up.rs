@@ -12,7 +12,8 @@ use crate::model::intents::Origin;
 const MAX_BATCH: usize = 256;
 
 /// Collects intents into batches. Each change of the ledger wakes the controllers, which go through
-/// all of it, for example to render the routes. So batches grow with the ledger, up to [`MAX_BATCH`].
+/// all of it, for example to render the routes. So batches grow with the ledger, up to
+/// [`MAX_BATCH`].
 pub struct CatchUp<'a> {
     ledger: &'a Ledger,
     batch: Vec<Arc<Verified>>,

@@ -1,4 +1,5 @@
-//! Collects what explains a failed revision, before a revert or Nomad's garbage collection loses it.
+//! Collects what explains a failed revision, before a revert or Nomad's garbage collection loses
+//! it.
 
 use std::time::Duration;
 

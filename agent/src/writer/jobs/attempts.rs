@@ -1,9 +1,9 @@
 //! Keeps a task from running twice when Nomad is restored while the task is being registered.
 //!
-//! If the writer gets no answer to a registration and then finds no job, it normally registers the job
-//! again. But Nomad may have run the task, and then been restored from an earlier snapshot. To tell the
-//! two apart, the writer numbers each attempt, and first puts the number in a Nomad variable. A snapshot
-//! from before the attempt has a lower number, or no such variable.
+//! If the writer gets no answer to a registration and then finds no job, it normally registers the
+//! job again. But Nomad may have run the task, and then been restored from an earlier snapshot. To
+//! tell the two apart, the writer numbers each attempt, and first puts the number in a Nomad
+//! variable. A snapshot from before the attempt has a lower number, or no such variable.
 
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};

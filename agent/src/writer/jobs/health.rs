@@ -37,7 +37,8 @@ pub fn has_failed(seen: &ObservedJob) -> bool {
 }
 
 impl ObservedJob {
-    /// If the job has failed, the allocations that may show why. The newest that has a cause is first.
+    /// If the job has failed, the allocations that may show why. The newest that has a cause is
+    /// first.
     pub fn failing_allocations(&self) -> Vec<&Allocation> {
         let Some(job) = self.job.as_ref().filter(|_| has_failed(self)) else { return Vec::new() };
         let mut unready: Vec<_> = current(job, self)
@@ -67,7 +68,8 @@ impl ObservedJob {
     }
 }
 
-/// Whether a version that is being deployed keeps failing, and no replica has shown that it can run.
+/// Whether a version that is being deployed keeps failing, and no replica has shown that it can
+/// run.
 fn is_looping(job: &LiveJob, seen: &ObservedJob) -> bool {
     let deployment = seen.deployment.as_ref();
     let is_deploying = deployment.map_or(!job.stable, |it| it.status == "running");

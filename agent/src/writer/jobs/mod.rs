@@ -149,7 +149,7 @@ async fn converge(
     };
     let mut rotations = Box::pin(Rotations::observe(term, &planner)).await?;
 
-    // The choice of versions is saved before the jobs are planned with it, so that the next writer makes the same one.
+    // Record which versions passed or failed before planning. Under a hold, each job keeps its own.
     if options.on_hold {
         rotations.suspend(planner.record);
     } else {

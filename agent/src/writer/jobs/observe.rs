@@ -28,8 +28,9 @@ pub struct ObservedJob {
     pub runs: Vec<Run>,
     /// Its instances in Consul; `None` for a job that registers none.
     pub instances: Option<Vec<ServiceEntry>>,
-    /// The instances that Consul still has of allocations that have ended. When a task crashes, Nomad
-    /// revokes its token before the node's Consul has used that to take it out of the catalog.
+    /// The instances that Consul still has of allocations that have ended. When a task crashes,
+    /// Nomad revokes its token before the node's Consul has used that to take it out of the
+    /// catalog.
     pub stale: Vec<Instance>,
     pub endpoints: Vec<Endpoint>,
     /// Until this time, in nanoseconds since 1970, another component of the app was starting, so
@@ -103,7 +104,8 @@ pub async fn observe_job(
     Ok(())
 }
 
-/// Unless the job is known to be short of allocations, a failure counts only while Nomad retries it.
+/// Unless the job is known to be short of allocations, a failure counts only while Nomad retries
+/// it.
 async fn placement_failure(
     nomad: Scoped<'_>,
     job: &JobStub,

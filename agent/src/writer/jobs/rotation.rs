@@ -1,8 +1,8 @@
 //! Rolls the new values of secrets out to an app's jobs, and reverts those that fail.
 //!
-//! A job names the [versions](crate::writer::secrets::versions) that it reads. This module chooses them
-//! before the jobs are planned, writes their copies before a job is registered, and deletes the
-//! copies that are no longer needed.
+//! A job names the [versions](crate::writer::secrets::versions) that it reads. This module chooses
+//! them before the jobs are planned, writes their copies before a job is registered, and deletes
+//! the copies that are no longer needed.
 
 mod observe;
 mod plan;
@@ -36,8 +36,8 @@ impl Rotations {
         observe::choose(cx, planner).await.map(Self)
     }
 
-    /// For an app on hold: leaves each job with its versions. A new failure is not reverted then, so it
-    /// must not be reported as reverted.
+    /// For an app on hold: leaves each job with its versions. A new failure is not reverted then,
+    /// so it must not be reported as reverted.
     pub fn suspend(&mut self, record: &AppRecord) {
         self.0.retain(|id, choice| {
             choice.versions = None;
@@ -190,7 +190,8 @@ async fn save_choice(applier: &mut Applier<'_>, id: &str, choice: &mut Choice) -
     Ok(())
 }
 
-/// Writes the copies of `values` that the job will read. They are recorded first, so none is forgotten.
+/// Writes the copies of `values` that the job will read. They are recorded first, so none is
+/// forgotten.
 async fn write(applier: &mut Applier<'_>, id: &str, values: &Values) -> Result<()> {
     let mut record = applier.current();
     record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());

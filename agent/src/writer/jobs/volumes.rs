@@ -41,8 +41,8 @@ pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
     job.volumes().filter_map(record::parse).any(|it| (&it.0, &it.1) == (app, name))
 }
 
-/// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
-/// same name, and so see nothing wrong with the job.
+/// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of
+/// the same name, and so see nothing wrong with the job.
 pub async fn is_any_lost(
     records: &Records<'_>,
     nomad: Scoped<'_>,

@@ -48,8 +48,8 @@ impl<'a> Mesh<'a> {
         Self { store, consul, last: Mutex::default() }
     }
 
-    /// Puts the app's intentions in place. That comes before its jobs, since a cluster's default may
-    /// be to allow every call.
+    /// Puts the app's intentions in place. That comes before its jobs, since a cluster's default
+    /// may be to allow every call.
     pub async fn require(&self, app: &AppIntent) -> Result<()> {
         let services: Vec<_> = members::of_app(app).map(|member| member.service).collect();
         if services.is_empty() {
@@ -60,7 +60,8 @@ impl<'a> Mesh<'a> {
         services.iter().find_map(|service| last.outcome.error(service)).map_or(Ok(()), Err)
     }
 
-    /// Deletes the intentions of jobs that have just gone. What fails here is left to [`Self::repair`].
+    /// Deletes the intentions of jobs that have just gone. What fails here is left to
+    /// [`Self::repair`].
     pub async fn clean_up(&self) {
         let mut last = watchdog::waiting(self.last.lock()).await;
         if last.outcome.has_leftovers {

@@ -46,7 +46,8 @@ impl TenantRecord {
     }
 
     /// Records that the tenant has this `id` now. If that is a change, the previous owner may have
-    /// fetched its Consul tokens, so they are replaced. A hub of release 0.1.0 does not ask for that.
+    /// fetched its Consul tokens, so they are replaced. A hub of release 0.1.0 does not ask for
+    /// that.
     pub fn transfer_to(&mut self, id: Uuid, replaces_tokens: bool) {
         if self.owner().id != id {
             self.id = Some(id);

@@ -60,8 +60,8 @@ enum Step<'a> {
     ConsulNamespace,
 }
 
-/// Removes what it can, and succeeds only if it found nothing. The environment could write until its
-/// tokens were deleted, so only a further pass shows that nothing is left.
+/// Removes what it can, and succeeds only if it found nothing. The environment could write until
+/// its tokens were deleted, so only a further pass shows that nothing is left.
 pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<()> {
     let remains = observe(term, env, scope).await?;
     let (steps, outcome) = remains.plan(env);

@@ -1,6 +1,6 @@
 //! Durations as Traefik reads them: whole seconds, or Go's `1h30m` and `1.5s`.
 
-/// The longest duration accepted: 100 years, well below the 292 at which Go's overflow.
+/// The longest duration accepted: 100 years, well below the 292 that Go's can hold.
 const MAX_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
 
 /// The length in seconds, which may be negative.

@@ -94,7 +94,8 @@ pub async fn release(
     Ok(None)
 }
 
-/// Takes one claim's runs a step further. `cloud` is a working copy of the one in the claim's record.
+/// Takes one claim's runs a step further. `cloud` is a working copy of the one in the claim's
+/// record.
 struct Controller<'k, 'a, 'e> {
     claim_entry: &'k mut ClaimEntry<'a, 'e>,
     cloud: Cloud,

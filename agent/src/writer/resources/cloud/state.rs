@@ -63,8 +63,8 @@ impl State {
         self.decode(&whole)
     }
 
-    /// The error leaves out serde's own message, which could quote a secret value. A state that OpenTofu
-    /// has encrypted is refused, since it would read as having no resources.
+    /// The error leaves out serde's own message, which could quote a secret value. A state that
+    /// OpenTofu has encrypted is refused, since it would read as having no resources.
     fn decode(&self, bytes: &[u8]) -> Result<Contents> {
         let state = serde_json::from_slice::<Value>(bytes).ok();
         let state = state.filter(|it| it.get("encrypted_data").is_none());
