@@ -17,7 +17,7 @@ use super::{NodeViews, Term, capacity, certificates, unmanaged_hosts, work};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::store::Store;
-use crate::store::cluster::{local, mirror};
+use crate::store::cluster::{cutoff, local, mirror};
 use crate::store::status::HOLD;
 
 /// The keys under which these controllers report problems. Each is cleared when a term ends.
@@ -69,5 +69,6 @@ pub async fn serve(term: &Term<'_>, views: &NodeViews<'_>) -> Infallible {
         never = certificates::order(records, term.settings, views.orders) => never,
         never = watchdog::watch("logins", logins.maintain()) => never,
         never = watchdog::watch("mesh", mesh.repair()) => never,
+        never = cutoff::advance(records, term.settings) => never,
     }
 }

@@ -4,7 +4,8 @@
 //!
 //! Start with [`controllers::serve`], which lists what runs while the lock is held. A new
 //! controller is a module here and a line there, and any key that it reports a problem under goes
-//! in [`controllers::PROBLEM_KEYS`]. A deploy goes from [`work`] to [`reconciler`], [`app`] and
+//! in [`controllers::PROBLEM_KEYS`]. Before it changes anything, it must ask `Overlay` whether the
+//! cluster or the app is on hold. A deploy goes from [`work`] to [`reconciler`], [`app`] and
 //! [`jobs`]. This file only competes for the lock.
 
 mod app;
@@ -34,7 +35,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::model::error::Result;
-use crate::store::cluster::{Lock, binding, cutoff, restore};
+use crate::store::cluster::{Lock, binding, restore};
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
@@ -95,7 +96,6 @@ async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
             biased;
             _ = restores.changed() => tracing::warn!("Consul went back in time; checking everything"),
             never = controllers::serve(term, views) => match never {},
-            never = cutoff::advance(&term.records, term.settings) => match never {},
         }
     }
 }

@@ -56,7 +56,7 @@ pub enum State {
     Stopped {
         reason: String,
     },
-    /// The revision `tried` failed, and the app's record is the baseline's again.
+    /// The revision `tried` failed, and the app went back to the baseline: its last healthy one.
     RolledBack {
         reason: String,
         tried: Arc<App>,

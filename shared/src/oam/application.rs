@@ -88,7 +88,8 @@ fn spec(
         draft.record_origins(&mut origins);
     }
     let (delivery, environments) = delivery::read(spec, &fields, env, &mut origins, &mut secrets);
-    // If every step overrides the components, their original inline secrets are never used.
+    // If every deploy step uses the same overrides, no cluster gets the components as written, so
+    // their inline secrets are dropped.
     let mut unused = InlineSecrets::new();
     let written = if delivery.common_variant().is_some() { &mut unused } else { &mut secrets };
     let components = drafts.into_iter().map(|draft| draft.finish(written)).collect();

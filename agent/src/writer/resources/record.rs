@@ -198,7 +198,7 @@ impl ClaimEntry<'_, '_> {
     }
 }
 
-/// 160 bits in hexadecimal, which needs no quoting in a URL or a file of settings.
+/// A random password for a claim: 40 hex digits, which need no quoting in a URL or in settings.
 fn generate() -> String {
     let mut bytes = [0; 32];
     rand::fill(&mut bytes).expect("the system has randomness");

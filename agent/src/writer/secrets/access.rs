@@ -48,7 +48,8 @@ struct Difference<'a> {
     step: Step<'a>,
 }
 
-/// Repairs the environment's rights, and its copies of registry logins.
+/// Repairs the right of the environment's jobs to read its secrets, and its copies of the logins
+/// for image registries.
 pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
     grant(term, env).await?;
     let backend = Backend::open(term, choice::chosen(term).await?, env)?;

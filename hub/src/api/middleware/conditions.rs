@@ -184,7 +184,8 @@ async fn tagged(
 ) -> Response {
     let (head, body) = response.into_parts();
     let body = to_bytes(body, usize::MAX).await.expect("these routes answer from memory");
-    // Without a name in the path, it is in the response: that of a new object, or of a deploy's app.
+    // The ETag is looked up by name. A create or a deploy has none in its path, so `name` or
+    // `app.name` is taken from the response.
     let name = name.or_else(|| {
         let made: Value = serde_json::from_slice(&body).ok()?;
         Some(made.get("app").unwrap_or(&made)["name"].as_str()?.to_owned())

@@ -116,7 +116,7 @@ pub fn answered(method: &Method, route: Option<&str>, status: StatusCode, took: 
     let counted = [by_method, by_route, ("status", status.as_str().to_owned())];
     METRICS.requests.get_or_create(&counted).inc();
 
-    let deploys = ["/apps", "/{app}/promote", "/{app}/rollback"];
+    let deploys = ["/apps", "/deployments", "/resources", "/{app}/promote", "/{app}/rollback"];
     if method == "POST" && deploys.iter().any(|end| route.ends_with(end)) {
         let outcome = match status.as_u16() {
             202 => "accepted",
@@ -246,4 +246,19 @@ fn gauge(count: impl TryInto<i64>) -> Gauge {
     let gauge = Gauge::default();
     gauge.set(count.try_into().unwrap_or(i64::MAX));
     gauge
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deploy_is_counted_whichever_route_its_file_goes_to() {
+        let accepted = METRICS.deploys.get_or_create_owned(&[("outcome", "accepted".to_owned())]);
+        for end in ["apps", "deployments", "resources"] {
+            let (route, before) = (format!("/api/v1/tenants/{{tenant}}/{end}"), accepted.get());
+            answered(&Method::POST, Some(&route), StatusCode::ACCEPTED, Duration::ZERO);
+            assert!(accepted.get() > before, "{end}");
+        }
+    }
 }

@@ -50,7 +50,7 @@ pub struct Wrapper {
 /// Splits a stream at each marker, wherever its chunks end.
 struct Parts {
     marker: Vec<u8>,
-    /// How many markers have passed.
+    /// Which part is being read, such as [`OUTPUT`]: the number of markers seen so far.
     index: usize,
     /// The start of what may turn out to be a marker.
     buffered: Vec<u8>,

@@ -37,7 +37,7 @@ pub struct Revert {
 }
 
 impl Choice {
-    /// The newest values, if they are the given versions.
+    /// The secrets' newest values, if they were read and have exactly these `versions`.
     pub fn newest_if(&self, versions: Option<&SecretVersions>) -> Option<&Values> {
         let newest = self.newest.as_ref()?.as_ref().ok()?;
         (versions == Some(&newest.versions())).then_some(newest)
