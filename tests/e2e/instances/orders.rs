@@ -43,6 +43,9 @@ pub async fn a_scale_is_no_drift_and_a_restart_drops_no_request(scene: &Scene) -
     let mut reader = Follower::start(scene, "cluster=aws&stream=stdout&tail=0").await?;
     let restart = async {
         order(scene, "restart", json!({"cluster": "aws"})).await?;
+        // A script that waits for the app next must not be told of the old instances' health.
+        let app = hub.api.get(SHOP).await?;
+        ensure!(app["phase"] != "healthy", "{app}");
         eventually("both instances have been replaced", async || {
             let now = scene.webs("aws", 2).await?;
             ensure!(now.iter().all(|id| !scaled.contains(id)), "{now:?}");

@@ -2,6 +2,7 @@
 
 mod exec;
 mod logs;
+mod status_watch;
 
 use axum::Json;
 use axum::extract::State;
@@ -14,6 +15,7 @@ use nomadpaas_shared::api::instances::{
 use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
 use nomadpaas_shared::wire::{AppAction, AppRequest, Selector};
 use serde::Deserialize;
+use status_watch::StatusWatch;
 use tracing::Instrument;
 use utoipa::IntoParams;
 
@@ -158,11 +160,14 @@ async fn run_cron_task(
     dispatch(call, EventKind::AppRun, scope, actions).await
 }
 
-/// Sends each cluster its order. The hub stores only an event, and each cluster stores the action.
+/// Sends each cluster its action. The hub stores only an event, and each cluster stores the action.
 async fn dispatch(call: Call, event: EventKind, scope: Scope, actions: Actions) -> Reply<Outcomes> {
     // The body may have taken long enough for the caller's key to be revoked.
     call.caller.check_current(&call.hub.state.world(), Utc::now())?;
+    // A run of a cron-task leaves the app's status as it is.
+    let changes_status = event != EventKind::AppRun;
     let dispatching = async move {
+        let before = StatusWatch::new(&call.hub, scope.app(), actions.iter().map(|(to, _)| to));
         let requests =
             actions.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Action(it))));
         let mut answers = ask::each::<String>(&call.hub, requests.collect()).await;
@@ -175,6 +180,9 @@ async fn dispatch(call: Call, event: EventKind, scope: Scope, actions: Actions) 
             others => format!("{what} (on {cluster} and {others} more)"),
         };
         call.record(event, scope.app(), &message).await?;
+        if changes_status {
+            before.changed(answers.iter().filter(|(_, it)| it.is_ok()).map(|(to, _)| to)).await;
+        }
 
         let outcomes = answers.into_iter().map(|(cluster, answer)| ClusterOutcome {
             accepted: answer.is_ok(),
