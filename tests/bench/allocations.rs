@@ -24,8 +24,8 @@ pub async fn serve(tenants: usize, backend: SocketAddr) -> Result<String> {
     };
     let all: Value = (0..tenants).map(allocation).collect();
     let list = async move |RawQuery(query): RawQuery| {
-        // The list never changes, so only a first query is answered at once.
-        if !query.unwrap_or_default().contains("index=0") {
+        // The list never changes, so a query that waits for a change gets a late answer.
+        if query.is_some_and(|it| it.contains("index=") && !it.contains("index=0")) {
             sleep(Duration::from_secs(20)).await;
         }
         Json(all)
