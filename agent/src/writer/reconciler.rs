@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
+use nomadpaas_shared::names::AppId;
 
 use super::app::{self, Apps};
 use super::waiting::WaitingIntents;
 use super::{secrets, tenants};
-use crate::model::intents::Intents;
+use crate::model::intents::{DesiredState, Intents};
 use crate::store::cluster::mirror;
 use crate::writer::Result;
 
@@ -42,6 +43,11 @@ impl Reconciler<'_, '_> {
             requeue_after(&intents, &key, phase, blocked.as_ref().map(|(_, why)| why.phase));
 
         if let (ObjectKey::App(id), Some(status)) = (&key, &mut status) {
+            // A restart or a scale that came during this pass has queued another. `Healthy` would be
+            // about the instances from before it.
+            if phase == Some(Phase::Healthy) && was_adjusted(id, &intents, &store.intents()) {
+                return (key, again);
+            }
             app::plan::annotate(&intents, id, status);
         }
         if let Some((version, condition)) = blocked {
@@ -113,4 +119,10 @@ fn requeue_after(
         (None | Some(Phase::Healthy | Phase::RolledBack | Phase::Failed), _) => Some(SETTLED),
         _ => Some(UNSETTLED),
     }
+}
+
+/// Whether a running app was restarted or scaled between the two snapshots.
+fn was_adjusted(id: &AppId, before: &Intents, now: &Intents) -> bool {
+    let DesiredState::Run(app, _) = before.desired_state(id).1 else { return false };
+    before.overlay.adjusted(id, &app.components) != now.overlay.adjusted(id, &app.components)
 }
