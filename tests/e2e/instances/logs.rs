@@ -156,9 +156,13 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     );
     await_reading(node, true).await?;
 
-    // It stays connected, and reads no more.
-    say("yes $(printf %01000d 0) | head -n 20000").await?;
-    await_reading(node, false).await?;
+    // It stays connected, and reads no more. Docker can lose most of a flood as it rotates its log,
+    // so the flood is repeated until enough has arrived to fill every buffer.
+    eventually("the stalled reader has stopped the agent's reads", async || {
+        say("yes $(printf %01000d 0) | head -n 20000").await?;
+        timeout(Duration::from_secs(20), await_reading(node, false)).await?
+    })
+    .await?;
     let others = try_join_all((1..MAX_READERS).map(|_| idle())).await?;
     let heir = eventually("the stalled reader's seat is free", async || idle().await).await?;
     let refusal = idle().await.err().context("a reader past the limit was let in")?.to_string();
