@@ -9,11 +9,12 @@ use std::time::Duration;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ClusterName};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use crate::state::Hub;
 
-/// A writer usually reports within a second. A scale to the same number may never change the status.
+/// A writer usually reports within a second, but a scale to the same number may never change the
+/// status. This counts from before the action is sent, so that it adds nothing to a slow answer.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub struct StatusWatch<'a> {
@@ -21,6 +22,7 @@ pub struct StatusWatch<'a> {
     key: ObjectKey,
     /// The app's condition on each cluster where it was not already changing.
     before: BTreeMap<ClusterName, Condition>,
+    deadline: Instant,
 }
 
 impl<'a> StatusWatch<'a> {
@@ -33,10 +35,10 @@ impl<'a> StatusWatch<'a> {
         let key = ObjectKey::App(app.clone());
         let all = clusters.filter_map(|name| Some((name.clone(), condition(hub, &key, name)?)));
         let before = all.filter(|(_, it)| it.phase != Phase::Progressing).collect();
-        Self { hub, key, before }
+        Self { hub, key, before, deadline: Instant::now() + MAX_WAIT }
     }
 
-    /// Waits until each of `clusters` has reported another condition, or for [`MAX_WAIT`].
+    /// Waits until each of `clusters` has reported another condition, or [`MAX_WAIT`] is over.
     pub async fn changed(&self, clusters: impl Iterator<Item = &ClusterName>) {
         let mut stale: Vec<_> = clusters.filter_map(|it| self.before.get_key_value(it)).collect();
         let mut reports = self.hub.fleet.watch();
@@ -50,7 +52,7 @@ impl<'a> StatusWatch<'a> {
                 }
             }
         };
-        let _ = timeout(MAX_WAIT, all_changed).await;
+        let _ = timeout_at(self.deadline, all_changed).await;
     }
 }
 
