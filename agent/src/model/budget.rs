@@ -21,8 +21,12 @@ use crate::model::intents::Intents;
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Limits {
+    /// This many apps may always be removed within the window. Default: `5`.
     pub apps: usize,
+    /// More may be removed while they are at most this share of the cluster's apps. 100 turns the
+    /// budget off. Default: `30`.
     pub percent: usize,
+    /// The time over which removals are counted. Default: `"10m"`.
     #[serde(with = "humantime_serde")]
     pub window: Duration,
 }

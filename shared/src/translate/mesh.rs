@@ -17,11 +17,17 @@ const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 #[serde(tag = "proxy", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[serde(deny_unknown_fields)]
 pub enum Sidecar {
-    /// Envoy, in the image that Nomad chooses. The braces make serde refuse an unknown key.
+    /// Envoy, in the image that Nomad chooses.
+    // The braces make serde refuse an unknown key.
     Envoy {},
-    /// `consul connect proxy`, which calls Consul's HTTP API at the node's address.
+    /// `consul connect proxy`, which HashiCorp meant for development. It calls Consul's plain HTTP
+    /// API at the node's address, so Consul's ACLs must be on.
     Builtin {
+        /// An image that has `consul`, such as `hashicorp/consul:1.21`. Only `builtin` takes this
+        /// key, and requires it.
         image: ImageName,
+        /// The port of Consul's HTTP API, which the firewall opens to meshed containers. Only
+        /// `builtin` takes this key. Default: `8500`.
         #[serde(default = "default_consul_port")]
         consul_port: NonZeroU16,
     },
