@@ -1,4 +1,4 @@
-//! Checks that imports go only downwards, through the layers in `docs/architecture.md`.
+//! Checks that imports go only downwards, through the layers in `docs/internals/architecture.md`.
 //!
 //! This file has the rules, [`imports`] reads the source, and [`examples`] breaks each rule once.
 
