@@ -78,7 +78,8 @@ async fn complete_challenges(order: &mut Order) -> anyhow::Result<()> {
         // Another cluster may have been given the same authorization, and have begun on it.
         authorization.refresh().await?;
         let challenge = authorization.challenge(ChallengeType::Http01);
-        let mut challenge = challenge.context("the authority offers no HTTP-01 challenge")?;
+        let mut challenge =
+            challenge.context("the certificate authority offers no HTTP-01 challenge")?;
         if challenge.status == ChallengeStatus::Pending {
             challenge.set_ready().await?;
         }
@@ -87,7 +88,10 @@ async fn complete_challenges(order: &mut Order) -> anyhow::Result<()> {
         Ok(OrderStatus::Ready) => Ok(()),
         outcome => match challenge_failure(order).await {
             Some(failure) => Err(failure),
-            None => bail!("the order became {:?}", outcome?),
+            None => bail!(
+                "the certificate authority left the order in the state {:?}, and gave no reason",
+                outcome?
+            ),
         },
     }
 }

@@ -15,6 +15,7 @@ use tokio::net::lookup_host;
 use crate::model::settings::Access;
 
 /// The environment variables that one server's own CLI reads, and its defaults.
+#[derive(Clone, Copy)]
 pub struct EnvVars {
     pub server: &'static str,
     /// The prefix of the TLS variables, such as `NOMAD` in `NOMAD_CACERT`.
@@ -43,6 +44,18 @@ pub struct ConnectionSources<'a> {
     pub file: &'a Access,
 }
 
+/// Where a client connects, and which settings decided that. It is for messages, and holds no
+/// secret.
+#[derive(Clone)]
+pub struct ConnectionInfo {
+    pub vars: EnvVars,
+    pub address: String,
+    /// The variable or key that gave the address. `None` if it is the default.
+    pub address_setting: Option<String>,
+    /// The variable or file that gave the token. `None` if there is no token.
+    pub token_setting: Option<String>,
+}
+
 /// A value, with the variable or key that gave it.
 struct Setting {
     name: String,
@@ -57,8 +70,8 @@ impl ConnectionSources<'_> {
     ) -> anyhow::Result<(Url, ClientBuilder)> {
         let EnvVars { address, default_address, use_tls, .. } = *self.vars;
         let client = client.default_headers(self.token(sources)?);
-        let given = self.variable(address).or(self.key("address", self.file.address.as_ref()));
-        let Setting { name, value: address } = given
+        let Setting { name, value: address } = self
+            .address()
             .unwrap_or_else(|| Setting { name: address.into(), value: default_address.into() });
         if let Some(socket) = address.strip_prefix("unix://") {
             let client = client.unix_socket(socket).tls_certs_only([]);
@@ -76,7 +89,7 @@ impl ConnectionSources<'_> {
         };
         let url: Url = format!("{scheme}{address}")
             .parse()
-            .with_context(|| format!("{name} is not an address"))?;
+            .with_context(|| format!("{name} is not a valid address, such as {default_address}"))?;
         match url.scheme() {
             // A machine that speaks only plain HTTP may have no root certificates to load.
             "http" => Ok((url, client.tls_certs_only([]))),
@@ -85,10 +98,28 @@ impl ConnectionSources<'_> {
         }
     }
 
-    fn token(&self, sources: &mut Sources) -> anyhow::Result<HeaderMap> {
-        let EnvVars { token, token_header, .. } = *self.vars;
+    pub fn info(&self) -> ConnectionInfo {
+        let given = self.address();
+        let address = given.as_ref().map_or(self.vars.default_address, |it| &it.value);
+        // A URL may have a password before an `@`.
+        let address = address.rsplit('@').next().unwrap_or_default().to_owned();
+        let token = self.find_token(&mut Sources::default()).ok().flatten();
+        ConnectionInfo {
+            vars: *self.vars,
+            address,
+            address_setting: given.map(|it| it.name),
+            token_setting: token.map(|it| it.name),
+        }
+    }
+
+    fn address(&self) -> Option<Setting> {
+        self.variable(self.vars.address).or(self.key("address", self.file.address.as_ref()))
+    }
+
+    fn find_token(&self, sources: &mut Sources) -> anyhow::Result<Option<Setting>> {
+        let token = self.vars.token;
         let file = self.key("tokenFile", self.file.token_file.as_ref());
-        let token = match (self.variable(&format!("{token}_FILE")), self.variable(token), file) {
+        Ok(match (self.variable(&format!("{token}_FILE")), self.variable(token), file) {
             (None, Some(token), _) => Some(token),
             (Some(file), ..) | (None, None, Some(file)) => {
                 let token = file.token(sources)?;
@@ -98,13 +129,16 @@ impl ConnectionSources<'_> {
                 Some(token)
             }
             (None, None, None) => self.credential(sources)?,
-        };
+        })
+    }
+
+    fn token(&self, sources: &mut Sources) -> anyhow::Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        if let Some(Setting { name, value }) = token {
+        if let Some(Setting { name, value }) = self.find_token(sources)? {
             let value = HeaderValue::from_str(value.trim()).ok().filter(|it| it.to_str().is_ok());
             let mut value = value.with_context(|| format!("{name} does not hold a token"))?;
             value.set_sensitive(true);
-            headers.insert(token_header, value);
+            headers.insert(self.vars.token_header, value);
         }
         Ok(headers)
     }
@@ -149,7 +183,7 @@ impl ConnectionSources<'_> {
             }
             (None, None) => {}
             (Some(lone), None) | (None, Some(lone)) => {
-                bail!("{} is given alone: a client certificate and its key go together", lone.name)
+                bail!("{} is given alone; set both the client certificate and its key", lone.name)
             }
         }
         if let Some(Setting { name, value }) =

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -9,13 +10,14 @@ use arc_swap::ArcSwap;
 use nomadpaas_daemon::{Sources, watchdog};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Result;
 use super::call::Call;
-use super::environment::{self, ConnectionSources, EnvVars};
-use crate::model::error::{ApiError, Fault};
+use super::environment::{self, ConnectionInfo, ConnectionSources, EnvVars};
+use crate::model::error::{ApiError, Fault, Outage};
 use crate::model::metrics;
 use crate::model::settings::Access;
 
@@ -36,6 +38,8 @@ struct Target {
     base: Url,
     /// Holds the token and the certificates.
     client: Client,
+    /// `None` for a server that is not configured by environment variables.
+    info: Option<ConnectionInfo>,
 }
 
 impl Http {
@@ -44,7 +48,7 @@ impl Http {
         let connection = ConnectionSources { vars, env: &environment::process, file };
         let (mut base, client) = connection.configure(sources, client_builder())?;
         base.set_path(&format!("{}/v1", base.path().trim_end_matches('/')));
-        Self::new(vars.server, base, client)
+        Self::new(vars.server, base, client, Some(connection.info()))
     }
 
     /// For an API with no TLS and no token, at `host:port` or `unix//path`.
@@ -56,15 +60,20 @@ impl Http {
         };
         let base = Url::parse(&format!("http://{host}")).ok().filter(|url| url.path() == "/");
         let base = base.with_context(|| format!("{address:?} is not host:port or unix//path"))?;
-        Self::new(server, base, client)
+        Self::new(server, base, client, None)
     }
 
-    fn new(server: &'static str, base: Url, client: ClientBuilder) -> anyhow::Result<Self> {
+    fn new(
+        server: &'static str,
+        base: Url,
+        client: ClientBuilder,
+        info: Option<ConnectionInfo>,
+    ) -> anyhow::Result<Self> {
         let client =
             client.build().with_context(|| format!("cannot make a client for {server}"))?;
         Ok(Self {
             server,
-            target: ArcSwap::from_pointee(Target { base, client }),
+            target: ArcSwap::from_pointee(Target { base, client, info }),
             #[cfg(feature = "simulation")]
             transport: None,
         })
@@ -72,14 +81,22 @@ impl Http {
 
     #[cfg(feature = "simulation")]
     pub fn simulated(server: &'static str, transport: Transport) -> anyhow::Result<Self> {
-        let http =
-            Self::new(server, "http://simulated/v1".parse()?, client_builder().tls_certs_only([]))?;
+        let http = Self::new(
+            server,
+            "http://simulated/v1".parse()?,
+            client_builder().tls_certs_only([]),
+            None,
+        )?;
         Ok(Self { transport: Some(transport), ..http })
     }
 
     /// Takes the address, token and certificates of `other`. Requests in flight carry on.
     pub fn replace(&self, other: &Self) {
         self.target.store(other.target.load_full());
+    }
+
+    pub fn info(&self) -> Option<ConnectionInfo> {
+        self.target.load().info.clone()
     }
 
     /// A request for the path with these segments. Each is escaped, so that a name stays one name.
@@ -134,11 +151,11 @@ impl Http {
         }
         let request = response.url().path().to_owned();
         let text = response.text().await.map_err(|error| self.unreachable(&error))?;
-        let reason = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let reason = reason_in(&text);
         Err(self.error(match status.as_u16() {
             401 | 403 => Fault::Denied { request, reason },
-            429 | 502..=504 => Fault::Unreachable(format!("{status} {reason}")),
-            500 if is_outage(&reason) => Fault::Unreachable(reason),
+            429 | 502..=504 => Fault::Unreachable(Outage::Server, format!("{status} {reason}")),
+            500 if is_outage(&reason) => Fault::Unreachable(Outage::Server, reason),
             _ => Fault::Refused { request, status, reason },
         }))
     }
@@ -161,7 +178,11 @@ impl Http {
         let cause =
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         let origin = self.target.load().base.origin().ascii_serialization();
-        self.error(Fault::Unreachable(format!("{cause} ({origin})")))
+        self.error(if is_tls_failure(error) {
+            Fault::Unreachable(Outage::Tls, format!("TLS failed: {cause} ({origin})"))
+        } else {
+            Fault::Unreachable(Outage::Connection, format!("{cause} ({origin})"))
+        })
     }
 
     pub fn unreadable(&self, cause: impl Display) -> ApiError {
@@ -176,6 +197,26 @@ impl Http {
 /// Uses no proxy and follows no redirect, so that a token reaches this server and no other.
 fn client_builder() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
+}
+
+/// The body of a failed request, on one line. Vault wraps its messages in JSON.
+fn reason_in(body: &str) -> String {
+    #[derive(Deserialize)]
+    struct Wrapped {
+        errors: Vec<String>,
+    }
+    let wrapped = serde_json::from_str::<Wrapped>(body).ok().filter(|it| !it.errors.is_empty());
+    let text = wrapped.map_or_else(|| body.to_owned(), |it| it.errors.join("; "));
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether rustls caused the error. `source` skips the error inside an [`io::Error`], so that is
+/// looked at separately.
+fn is_tls_failure(error: &(dyn Error + 'static)) -> bool {
+    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+    error.is::<rustls::Error>()
+        || wrapped
+            .map_or_else(|| error.source().is_some_and(is_tls_failure), |it| is_tls_failure(it))
 }
 
 /// Whether a 500 means an outage. Nomad and Consul also answer 500 for a bad request.

@@ -81,7 +81,9 @@ impl Splitter {
                 (Some(b'[' | b'{'), false) => self.is_open = true,
                 (Some(b',' | b':'), true) | (Some(b' ' | b'\t' | b'\r' | b'\n'), _) => {}
                 (Some(_), true) => break,
-                (Some(_), false) => return Err(serde::de::Error::custom("it is no list or map")),
+                (Some(_), false) => {
+                    return Err(serde::de::Error::custom("it is not a JSON list or object"));
+                }
             }
             self.position += 1;
         }

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
+pub use environment::ConnectionInfo;
 pub use nomad::Nomad;
 use nomadpaas_daemon::Sources;
 use serde::{Deserialize, Deserializer};

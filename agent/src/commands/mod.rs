@@ -4,6 +4,7 @@
 //! environment and the config file into a `Config`.
 
 pub mod config;
+mod diagnosis;
 pub mod doctor;
 pub mod membership;
 pub mod operator;

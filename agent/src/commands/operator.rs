@@ -13,23 +13,53 @@ use nomadpaas_shared::oam;
 use crate::node::operator::socket::{self, Call};
 use crate::node::operator::{LocalCommand, status};
 
+const HOLD_EXAMPLES: &str = "\
+Examples:
+  # Hold one app, to edit its Nomad job by hand
+  sudo nomadpaas-agent hold shop --tenant acme --reason 'debugging INC-42'
+
+  # Hold every app in the cluster
+  sudo nomadpaas-agent hold --cluster --reason 'upgrading Consul'";
+
+const APPLY_EXAMPLES: &str = "\
+Examples:
+  # Deploy a fix while the hub is down
+  sudo nomadpaas-agent apply -f shop.yaml --tenant acme --reason 'INC-42: bad image'";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show what this node knows; needs no hub, and no running agent
+    /// Show this node's agent, its problems, and the apps in its cluster
+    ///
+    /// It works without the hub. If the agent is stopped, it shows what the agent last saved on
+    /// disk. Only the writer shows the state of each app's Nomad jobs.
     Status(Node),
-    /// Stop deploys, removals and repairs, of one app or of the whole cluster
+    /// Stop deploys, removals and repairs of one app or of the whole cluster
+    ///
+    /// The apps keep running, and the writer leaves their Nomad jobs alone, so you can edit them by
+    /// hand. Changes from the hub wait until you run `nomadpaas-agent release`. The hold applies on
+    /// every node of the cluster, and works without the hub.
+    #[command(after_long_help = HOLD_EXAMPLES)]
     Hold {
         #[command(flatten)]
         scope: Scope,
-        /// Why, for whoever finds the hold
+        /// Why you are placing the hold; it appears in statuses and events
         #[arg(long, value_name = "TEXT")]
         reason: String,
     },
-    /// End a hold
+    /// End the hold on one app or on the whole cluster
+    ///
+    /// The writer then applies the changes that were waiting, and undoes any edits that were made
+    /// to the jobs by hand. Releasing the cluster does not end the holds on single apps.
     Release(Scope),
-    /// Run a file in place of the hub's revision, until an admin accepts or reverts that
+    /// Deploy an app file to this cluster in an emergency, without the hub
+    ///
+    /// This makes an override, which runs in place of whatever the hub sends for the app. The app
+    /// is degraded until an admin runs `nomadpaas override accept` or `nomadpaas override revert`,
+    /// or you run `nomadpaas-agent withdraw`. The file cannot change a secret, and the app must not
+    /// be on hold.
+    #[command(after_long_help = APPLY_EXAMPLES)]
     Apply {
-        /// One OAM Application in YAML or JSON; - for standard input
+        /// The app file, with one Application in YAML or JSON, or - to read standard input
         #[arg(short, long, value_name = "FILE")]
         file: PathBuf,
         #[command(flatten)]
@@ -37,24 +67,39 @@ pub enum Command {
         #[command(flatten)]
         reason: Reason,
     },
-    /// Run the last healthy revision before the hub's, until an admin accepts or reverts that
+    /// Take an app on this cluster back to an earlier revision, without the hub
+    ///
+    /// It runs the last revision that was healthy here before the hub's current one. Like `apply`,
+    /// this makes an override, which lasts until an admin accepts or reverts it, or you run
+    /// `nomadpaas-agent withdraw`.
     Rollback {
         #[command(flatten)]
         app: App,
         #[command(flatten)]
         reason: Reason,
     },
-    /// End an apply or a rollback, and run what the hub asked for
+    /// End an app's override, and run the hub's revision again
+    ///
+    /// This undoes `apply` or `rollback`. An app that the hub never sent to this cluster is
+    /// removed.
     Withdraw(App),
-    /// Try again a revision that failed and was reverted
+    /// Try again a revision that failed here and was rolled back
+    ///
+    /// A cluster does not retry such a revision by itself. Use this once you have fixed a cause
+    /// outside the app file, such as a missing image. It works without the hub.
     Retry(App),
-    /// Make this node's Nomad and Consul the cluster's own, after both were rebuilt
+    /// Adopt this node's Nomad and Consul as the cluster's servers, after you rebuilt both
+    ///
+    /// Agents mark Nomad and Consul with their cluster's id, and change nothing on servers that
+    /// have both lost the mark or have another cluster's. This writes the mark again, and the
+    /// writer then creates the cluster's tenants and apps there. Run it on a node with the writer
+    /// role.
     Rebind(Node),
 }
 
 #[derive(clap::Args)]
 pub struct Node {
-    /// The agent's data directory
+    /// The data directory of this node's agent
     #[arg(
         long,
         value_name = "DIR",
@@ -87,7 +132,7 @@ pub struct App {
 
 #[derive(clap::Args)]
 pub struct Scope {
-    /// The app's name
+    /// The app's name, which needs --tenant; leave it out with --cluster
     #[arg(required_unless_present = "cluster", requires = "tenant")]
     app: Option<AppName>,
     /// The app's tenant
@@ -96,7 +141,7 @@ pub struct Scope {
     /// The app's environment
     #[arg(long, value_name = "NAME", default_value_t)]
     env: EnvName,
-    /// The whole cluster
+    /// Act on the whole cluster, instead of one app
     #[arg(long, conflicts_with_all = ["app", "tenant", "env"])]
     cluster: bool,
     #[command(flatten)]
@@ -105,7 +150,7 @@ pub struct Scope {
 
 #[derive(clap::Args)]
 pub struct Reason {
-    /// Why, for the admin who will accept or revert it
+    /// Why you are overriding the app, for the admin who will accept or revert the override
     #[arg(long = "reason", value_name = "TEXT")]
     text: Option<String>,
 }
@@ -132,7 +177,8 @@ impl Command {
             Some(answer) => answer,
             None if matches!(call.order, LocalCommand::Status) => status::of_disk(&data_dir)?,
             None => bail!(
-                "no agent is running on {}; start it, give --data-dir, or use another node",
+                "no agent is running with the data directory {}; run `systemctl start \
+                 nomadpaas-agent`, name the right directory with --data-dir, or use another node",
                 data_dir.display()
             ),
         };

@@ -9,9 +9,10 @@ use anyhow::{Context, ensure};
 use nomadpaas_shared::names::ClusterName;
 use secrecy::ExposeSecret;
 
-use crate::clients::Vault;
 use crate::clients::consul::Permission;
+use crate::clients::{Clients, Vault};
 use crate::commands::config::ConfigFile;
+use crate::commands::diagnosis::Connections;
 use crate::node::tokens::acl;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
@@ -20,12 +21,18 @@ use crate::writer::tenants::login;
 
 const VAULT_TOKEN: &str = "VAULT_TOKEN=";
 
+const EXAMPLES: &str = "\
+Examples:
+  # Write tokens/writer.env and tokens/reader.env
+  NOMAD_TOKEN=... CONSUL_HTTP_TOKEN=... nomadpaas-agent setup --cluster aws --out tokens";
+
 #[derive(Debug, clap::Args)]
+#[command(after_long_help = EXAMPLES)]
 pub struct Setup {
-    /// The cluster's name at the hub
+    /// The cluster's name, as given to `nomadpaas cluster create`
     #[arg(long, value_name = "NAME")]
     cluster: ClusterName,
-    /// Where to write writer.env and reader.env, which hold the tokens
+    /// The directory for writer.env and reader.env, which hold the tokens for each role
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
@@ -34,7 +41,12 @@ pub struct Setup {
 
 impl Setup {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (nomad, consul, vault) = self.file.clients()?;
+        let clients = self.file.clients()?;
+        let connections = Connections::of(&clients);
+        self.set_up(clients).await.map_err(|error| connections.explain(error))
+    }
+
+    async fn set_up(&self, (nomad, consul, vault): Clients) -> anyhow::Result<()> {
         ensure!(nomad.has_management_token().await?, "NOMAD_TOKEN must be a management token");
         let has_acls = consul.has_acls().await?;
         ensure!(
@@ -50,7 +62,7 @@ impl Setup {
             {
                 change.apply(&consul).await?;
             }
-            writeln!(out, "Consul admits Nomad's workloads")?;
+            writeln!(out, "Nomad's workloads can log in to Consul")?;
         } else {
             writeln!(out, "Consul has no ACLs, so it cannot keep tenants apart")?;
         }
@@ -97,8 +109,9 @@ async fn vault_token(vault: Option<&Vault>, path: &Path) -> anyhow::Result<Optio
 fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     let old = data_dir::read(path)?;
     if old.is_some() {
-        fs::set_permissions(path, Permissions::from_mode(0o600))
-            .with_context(|| format!("cannot protect {}", path.display()))?;
+        fs::set_permissions(path, Permissions::from_mode(0o600)).with_context(|| {
+            format!("cannot make {} readable by its owner only", path.display())
+        })?;
     }
     if old.as_deref() != Some(text.as_bytes()) {
         data_dir::write(path, text.as_bytes())?;

@@ -14,7 +14,7 @@ pub enum ReconcileError {
     #[error(transparent)]
     Api(#[from] ApiError),
     /// What the pass read has changed since, or this agent may no longer be the writer.
-    #[error("the cluster changed meanwhile; trying again")]
+    #[error("something else changed the cluster at the same time; trying again")]
     Conflict,
     /// A later pass may succeed with no one's help.
     #[error("{0}")]
@@ -35,7 +35,7 @@ impl ReconcileError {
 impl From<ReconcileError> for Condition {
     fn from(error: ReconcileError) -> Self {
         let phase = match &error {
-            ReconcileError::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
+            ReconcileError::Api(ApiError { fault: Fault::Unreachable(..), .. }) => Phase::Unknown,
             // Nomad was restored or wiped, and the namespace is about to be made again.
             ReconcileError::Api(error) if error.says("nonexistent namespace") => Phase::Progressing,
             ReconcileError::Conflict | ReconcileError::Retry(_) => Phase::Progressing,
@@ -55,14 +55,25 @@ pub struct ApiError {
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// The server could not be reached or is in an outage, so the same request may work later.
-    #[error("is unreachable: {0}")]
-    Unreachable(String),
+    #[error("is unreachable: {1}")]
+    Unreachable(Outage, String),
     #[error("denied {request} to the agent's token: {reason}")]
     Denied { request: String, reason: String },
     #[error("refused {request}: {reason}")]
     Refused { request: String, status: StatusCode, reason: String },
     #[error("gave an answer that cannot be read: {0}")]
     Unreadable(String),
+}
+
+/// How far a request got before it failed with [`Fault::Unreachable`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outage {
+    /// The connection failed, broke or timed out.
+    Connection,
+    /// The server was reached, and TLS failed.
+    Tls,
+    /// The server answered that it cannot serve now, for example because it has no leader.
+    Server,
 }
 
 impl ApiError {

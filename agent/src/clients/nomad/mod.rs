@@ -98,6 +98,10 @@ impl Nomad {
         Ok(Self { http, region, namespace_written: Notify::new() })
     }
 
+    pub fn connection_info(&self) -> Option<super::ConnectionInfo> {
+        self.http.info()
+    }
+
     pub fn replace(&self, other: &Self) {
         self.http.replace(&other.http);
     }

@@ -37,6 +37,10 @@ impl Vault {
         Http::find(&ENV_VARS, file, sources).map(Self)
     }
 
+    pub fn connection_info(&self) -> Option<super::ConnectionInfo> {
+        self.0.info()
+    }
+
     pub fn replace(&self, other: &Self) {
         self.0.replace(&other.0);
     }

@@ -6,9 +6,10 @@ use humantime_serde::re::humantime::parse_duration;
 use nomadpaas_shared::names::ClusterName;
 use serde_json::Value;
 
-use super::Finding;
+use super::report::Finding;
 use crate::clients::consul::Permission;
 use crate::clients::{Consul, Nomad, Vault};
+use crate::commands::diagnosis::{Cause, Diagnosis};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::model::settings::firewall::Settings;
 use crate::node::firewall;
@@ -23,12 +24,21 @@ type Report = Result<Vec<Finding>, ApiError>;
 /// leaves out those that are denied.
 const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
 
-fn finding_for<Probe>(right: &Right<Probe>, is_granted: bool) -> Finding {
+fn failed(server: &'static str, cause: Cause, what: String, remedy: &str) -> Finding {
+    Finding::Failed(Diagnosis { server, cause, what, remedy: remedy.to_owned() })
+}
+
+fn finding_for<Probe>(server: &'static str, right: &Right<Probe>, is_granted: bool) -> Finding {
     let what = format!("the right to {}", right.purpose);
     if is_granted {
         Finding::Fine(what)
     } else {
-        Finding::Missing { what, remedy: format!("add to the token's policy: {}", right.rule) }
+        failed(
+            server,
+            Cause::MissingRight,
+            what,
+            &format!("Add to the token's policy: {}", right.rule),
+        )
     }
 }
 
@@ -41,23 +51,30 @@ pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
                 is_granted &= nomad.within(namespace).may_read(path).await?;
             }
         }
-        findings.push(finding_for(&right, is_granted));
+        findings.push(finding_for("Nomad", &right, is_granted));
     }
-    if !findings.iter().any(Finding::is_missing) {
+    let may_read = findings.iter().all(|it| it.failure().is_none());
+    if may_read {
         let has_vault = nomad.vault_login().await?.is_some();
         findings.extend(client_findings(&nomad.client_settings().await?, has_vault));
+    } else {
+        // Nomad denies an unknown token just as it denies a weak one. This fails only for the
+        // first.
+        nomad.own_token().await?;
     }
-    let is_management =
-        !findings.iter().any(Finding::is_missing) && nomad.has_management_token().await?;
+    let is_management = may_read && nomad.has_management_token().await?;
     let what = "a management token, to make namespaces and run jobs".to_owned();
     findings.extend(match (role, is_management) {
         (Role::Writer, true) => Some(Finding::Fine(what)),
-        (Role::Writer, false) => Some(Finding::Missing {
+        (Role::Writer, false) => Some(failed(
+            "Nomad",
+            Cause::MissingRight,
             what,
-            remedy: "set NOMAD_TOKEN to one, or check this agent with --role reader".to_owned(),
-        }),
+            "Set NOMAD_TOKEN to one, or use --role reader.",
+        )),
         (Role::Reader, true) => Some(Finding::Warning(
-            "this token may do anything, so the agent stands as the writer unless `writer = false`"
+            "this is a management token, so the agent may become the writer unless the config \
+             file has `writer = false`"
                 .to_owned(),
         )),
         (Role::Reader, false) => None,
@@ -73,7 +90,7 @@ pub(super) async fn consul(consul: &Consul, role: Role, cluster: &ClusterName) -
     let mut findings = Vec::new();
     let has_namespaces = role == Role::Writer && consul.has_namespaces().await?;
     for right in rights::consul(role, cluster, has_namespaces) {
-        findings.push(finding_for(&right, consul.allows(&right.probe).await?));
+        findings.push(finding_for("Consul", &right, consul.allows(&right.probe).await?));
     }
     if consul.allows_anyone(&Permission::new("service", "any--default--app", "write")).await? {
         findings.push(open("Consul lets a caller with no token register any service"));
@@ -83,40 +100,60 @@ pub(super) async fn consul(consul: &Consul, role: Role, cluster: &ClusterName) -
 
 pub(super) async fn logins(nomad: &Nomad, consul: &Consul) -> Report {
     if !consul.has_acls().await? {
-        return Ok(vec![Finding::Fine("they need not log in to Consul".to_owned())]);
+        return Ok(vec![Finding::Fine(
+            "Consul has no ACLs, so workloads need not log in to it".to_owned(),
+        )]);
     }
-    let what = "their way to log in to Consul".to_owned();
+    let what = "the auth method with which workloads log in to Consul".to_owned();
     match login::pending_changes(nomad, consul, &nomad.signing_keys().await?).await {
         Ok(changes) if changes.is_empty() => Ok(vec![Finding::Fine(what)]),
         Ok(changes) => Ok(changes
             .iter()
-            .map(|it| Finding::Warning(format!("{}; the writer will see to it", it.finding)))
+            .map(|it| Finding::Warning(format!("{}; the writer will fix that", it.finding)))
             .collect()),
         Err(ReconcileError::Api(error)) => Err(error),
-        Err(error) => Ok(vec![Finding::Missing { what, remedy: error.to_string() }]),
+        Err(error) => Ok(vec![failed("Consul", Cause::NotSetUp, what, &error.to_string())]),
     }
 }
 
 pub(super) async fn vault(vault: Option<&Vault>, nomad: &Nomad) -> Report {
     let Some(vault) = vault else {
         return Ok(vec![if nomad.vault_login().await?.is_some() {
-            Finding::Warning("Nomad uses a Vault, and VAULT_ADDR is not set".to_owned())
+            Finding::Warning(
+                "Nomad uses Vault, but VAULT_ADDR is not set; set it if this cluster is to keep \
+                 secrets in Vault"
+                    .to_owned(),
+            )
         } else {
-            Finding::Fine("there is none, so secrets go in Nomad's variables".to_owned())
+            Finding::Fine(
+                "no Vault is configured, so secrets are stored as Nomad variables".to_owned(),
+            )
         }]);
     };
-    let missing = secrets::rights::missing(vault, nomad).await?;
+    // Vault is asked before Nomad, so that its own failure shows even while Nomad is down.
+    vault.capabilities("sys/mounts").await?;
+    let (mut cause, mut missing) =
+        (Cause::MissingRight, secrets::rights::missing(vault, nomad).await?);
+    let mut remedy =
+        "Run `nomadpaas-agent setup` with a root token, and use the token that it writes.";
     if missing.is_empty() {
-        return Ok(vec![Finding::Fine("its mounts, and the rights to keep secrets".to_owned())]);
+        (cause, missing) = (Cause::NotSetUp, secrets::rights::mount_problems(vault, nomad).await?);
+        remedy =
+            "With a root token, `nomadpaas-agent setup` makes missing mounts. It replaces none.";
     }
-    let remedy = "run `nomadpaas-agent setup` with a root token, and use the token that it writes";
-    Ok(missing.into_iter().map(|what| Finding::Missing { what, remedy: remedy.into() }).collect())
+    if missing.is_empty() {
+        return Ok(vec![Finding::Fine(
+            "Vault's mounts, and the rights to store secrets in them".to_owned(),
+        )]);
+    }
+    Ok(missing.into_iter().map(|what| failed("Vault", cause, what, remedy)).collect())
 }
 
 /// Checks that this node can run the firewall that keeps tenants apart.
 pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
     if settings.is_off() {
-        let what = "it is turned off, so a container on this node can call every tenant's ports";
+        let what =
+            "the firewall is turned off, so a container on this node can call every tenant's ports";
         return vec![Finding::Warning(what.to_owned())];
     }
     let missing = firewall::missing_requirements(settings).await;
@@ -125,7 +162,7 @@ pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
     }
     // The agent's systemd unit may have a capability and a PATH that this command lacks.
     if !rustix::process::geteuid().is_root() {
-        let what = "it is on if the agent has nft and CAP_NET_ADMIN, which only root can check";
+        let what = "the firewall needs nft and CAP_NET_ADMIN; run this as root to check for them";
         return vec![Finding::Unchecked(what.to_owned())];
     }
     missing.into_iter().map(Finding::Warning).collect()

@@ -1,90 +1,74 @@
-//! `nomadpaas-agent doctor`: tries each right that an agent needs, and changes nothing.
+//! `nomadpaas-agent doctor`: tries each server and each right that an agent needs, and changes
+//! nothing.
 
 mod checks;
+mod report;
 
 use std::io::{self, Write};
 
-use anyhow::ensure;
+use anyhow::bail;
 use nomadpaas_shared::names::ClusterName;
+use report::Report;
 
+use crate::clients::Clients;
 use crate::commands::config::ConfigFile;
-use crate::model::error::{ApiError, Fault};
+use crate::commands::diagnosis::Connections;
 use crate::node::tokens::rights::Role;
 use crate::store::cluster::binding;
 
+const AFTER_HELP: &str = "\
+It connects to Nomad, Consul and Vault with the same variables and config file as `run`, tries \
+each right that the role needs, and checks that this node can run the firewall. It changes nothing. \
+It exits with 1 if a line says MISSING (a token or a right) or FAILED (anything else), and \
+prints what to do under that line.
+
+Examples:
+  # Check the tokens for an agent that may become the writer
+  NOMAD_TOKEN=... CONSUL_HTTP_TOKEN=... nomadpaas-agent doctor --cluster aws
+
+  # Check the reader's tokens that `nomadpaas-agent setup` wrote
+  env $(cat reader.env) nomadpaas-agent doctor --cluster aws --role reader";
+
 #[derive(Debug, clap::Args)]
+#[command(after_long_help = AFTER_HELP)]
 pub struct Doctor {
-    /// The cluster's name at the hub
+    /// The cluster's name, as given to `nomadpaas cluster create`
     #[arg(long, value_name = "NAME")]
     cluster: ClusterName,
-    /// What the agent is meant to be
+    /// The role to check the tokens for; a reader needs fewer rights
     #[arg(long, default_value_t = Role::Writer)]
     role: Role,
     #[command(flatten)]
     file: ConfigFile,
 }
 
-#[derive(derive_more::Display)]
-enum Finding {
-    #[display("ok       {_0}")]
-    Fine(String),
-    /// Something that an operator should know, although the agent works.
-    #[display("warning  {_0}")]
-    Warning(String),
-    /// This command has no way to find out.
-    #[display("unknown  {_0}")]
-    Unchecked(String),
-    #[display("MISSING  {what}\n           {remedy}")]
-    Missing { what: String, remedy: String },
-}
-
 impl Doctor {
-    /// Prints the findings, and fails if a right is missing.
+    /// Prints the findings, and fails if an agent could not work with these settings.
     pub async fn run(self) -> anyhow::Result<()> {
-        let (nomad, consul, vault) = self.file.clients()?;
-        binding::check_name(&nomad, &self.cluster).await?;
-        let mut reports = vec![
-            ("Nomad", checks::nomad(&nomad, self.role).await),
-            ("Consul", checks::consul(&consul, self.role, &self.cluster).await),
-        ];
-        let has_passed = |(_, report): &(_, Result<Vec<Finding>, _>)| {
-            report.as_ref().is_ok_and(|findings| !findings.iter().any(Finding::is_missing))
-        };
-        if self.role == Role::Writer && reports.iter().all(has_passed) {
-            reports.push(("Workloads", checks::logins(&nomad, &consul).await));
+        let clients = self.file.clients()?;
+        binding::check_name(&clients.0, &self.cluster).await?;
+        let mut report = check_servers(&clients, self.role, &self.cluster).await;
+        report.add("Firewall", Ok(checks::firewall(&self.file.firewall()?).await));
+        write!(io::stdout(), "{report}")?;
+        if let Some(failure) = report.failure(self.role) {
+            bail!(failure);
         }
-        if self.role == Role::Writer {
-            reports.push(("Vault", checks::vault(vault.as_ref(), &nomad).await));
-        }
-        reports.push(("Firewall", Ok(checks::firewall(&self.file.firewall()?).await)));
-
-        let (mut out, mut missing) = (io::stdout(), 0);
-        for (subject, report) in reports {
-            writeln!(out, "{subject}")?;
-            for finding in report.unwrap_or_else(|error| vec![Finding::of_failure(&error)]) {
-                missing += usize::from(finding.is_missing());
-                writeln!(out, "  {finding}")?;
-            }
-        }
-        ensure!(
-            missing == 0,
-            "a {} lacks {missing} of the above; `nomadpaas-agent setup` makes tokens with every right",
-            self.role
-        );
         Ok(())
     }
 }
 
-impl Finding {
-    fn is_missing(&self) -> bool {
-        matches!(self, Self::Missing { .. })
+async fn check_servers(clients: &Clients, role: Role, cluster: &ClusterName) -> Report {
+    let ((nomad, consul, vault), mut report) = (clients, Report::new(Connections::of(clients)));
+    report.add("Nomad", checks::nomad(nomad, role).await);
+    report.add("Consul", checks::consul(consul, role, cluster).await);
+    if role == Role::Writer {
+        if report.failure(role).is_none() {
+            report.add("Workloads", checks::logins(nomad, consul).await);
+        }
+        report.add("Vault", checks::vault(vault.as_ref(), nomad).await);
     }
-
-    fn of_failure(error: &ApiError) -> Self {
-        let remedy = match error.fault {
-            Fault::Denied { .. } => "give it a token that the server knows",
-            _ => "check its address and TLS settings, and that the server has a leader",
-        };
-        Self::Missing { what: error.to_string(), remedy: remedy.to_owned() }
-    }
+    report
 }
+
+#[cfg(test)]
+mod tests;

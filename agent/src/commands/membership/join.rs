@@ -20,6 +20,7 @@ use tokio::time::timeout;
 use super::pending::{NodeEnv, PendingConfig, SERVERS, Server};
 use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
 use crate::commands::config::Flags;
+use crate::commands::diagnosis::Connections;
 use crate::link;
 use crate::node::firewall;
 use crate::node::tokens::rights::Role;
@@ -32,12 +33,27 @@ const ENROL_TIMEOUT: Duration = Duration::from_secs(45);
 /// Far more than a join token with dozens of hub addresses needs.
 const MAX_TOKEN_BYTES: u64 = 64 << 10;
 
+const EXAMPLES: &str = "\
+Examples:
+  # As root, with a token from `nomadpaas cluster join-token aws` and management tokens
+  NOMAD_TOKEN=... CONSUL_HTTP_TOKEN=... nomadpaas-agent join TOKEN
+
+  # Join as a reader, with the tokens that `nomadpaas-agent setup` wrote
+  env $(cat reader.env) nomadpaas-agent join --role reader TOKEN";
+
 #[derive(clap::Args)]
+#[command(after_long_help = EXAMPLES)]
 pub struct Join {
-    /// From `nomadpaas cluster join-token`; - for standard input. A node that has joined needs none
+    /// The join token from `nomadpaas cluster join-token`, or - to read it from standard input
+    ///
+    /// Leave it out on a node that has already joined, for example to change its role or to get new
+    /// Nomad and Consul tokens.
     #[arg(value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
     token: Option<SecretString>,
-    /// What the agent is to be [default: as in the config, or else a writer until there are three]
+    /// Whether this agent may become the cluster's writer
+    ///
+    /// The default is the `writer` setting in the config file. Without that, the first three nodes
+    /// that join with management tokens get the writer role, and later ones the reader role.
     #[arg(long)]
     role: Option<Role>,
     /// This agent's name in its cluster [default: the host name]
@@ -58,7 +74,10 @@ impl Join {
                 bail!("this node is in the cluster {joined}; run `nomadpaas-agent leave` first")
             }
             (Some(cluster), _) | (None, Some(JoinToken { cluster, .. })) => cluster.clone(),
-            (None, None) => bail!("give a join token, from `nomadpaas cluster join-token`"),
+            (None, None) => bail!(
+                "this node has not joined yet, so it needs a join token; get one with `nomadpaas \
+                 cluster join-token CLUSTER`"
+            ),
         };
         let configured =
             installed.writer.map(|is_writer| if is_writer { Role::Writer } else { Role::Reader });
@@ -73,7 +92,9 @@ impl Join {
         // Ignore these signals. Ctrl-C still ends the running child, and this process cleans up.
         let _ignored_signals =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let staged = stage(&pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
+        let staged = stage(&pending).with_context(|| {
+            format!("cannot write a temporary copy of {CONFIG} in its directory")
+        })?;
 
         // Management tokens will be traded for this node's own, so check them as a writer's.
         let makes_both = issuer.nomad.is_some() && issuer.consul.is_some();
@@ -85,8 +106,12 @@ impl Join {
             writeln!(out, "Firewall\n  warning  {gap}")?;
         }
 
-        let enrolled =
-            || Enrolment::read(&installed.data_dir)?.context("the agent has lost its enrolment");
+        let enrolled = || {
+            Enrolment::read(&installed.data_dir)?.context(
+                "the agent's identity is missing from its data directory; join again with a new \
+                 join token",
+            )
+        };
         // The tokens are named after the agent, so it has to enrol first.
         let with_own_tokens = async || {
             let agent = enrolled()?.id;
@@ -96,8 +121,10 @@ impl Join {
             issuer.replace(&mut pending, agent, role).await?;
             anyhow::Ok(pending)
         };
-        let with_own_tokens =
-            async || with_own_tokens().await.context("cannot make this node's own tokens");
+        let with_own_tokens = async || {
+            let made = with_own_tokens().await.context("cannot make this node's own tokens");
+            made.map_err(|error| Connections::of(&clients).explain(error))
+        };
         let is_used =
             |token: &JoinToken| enrolment.as_ref().is_some_and(|it| it.was_made_with(token));
         if let Some(token) = token.filter(|it| !is_used(it)) {
@@ -128,8 +155,9 @@ impl Join {
             None => None,
             Some("-") => {
                 let mut bytes = Vec::new();
-                io::stdin().take(MAX_TOKEN_BYTES).read_to_end(&mut bytes)?;
-                Some(text::decode(&bytes)?.parse()?)
+                let unreadable = "cannot read the join token from standard input";
+                io::stdin().take(MAX_TOKEN_BYTES).read_to_end(&mut bytes).context(unreadable)?;
+                Some(text::decode(&bytes).context(unreadable)?.parse()?)
             }
             Some(token) => Some(token.parse()?),
         })
@@ -137,7 +165,8 @@ impl Join {
 }
 
 fn read_config() -> anyhow::Result<String> {
-    data_dir::read_text(CONFIG.as_ref())?.with_context(|| format!("{CONFIG} is missing"))
+    data_dir::read_text(CONFIG.as_ref())?
+        .with_context(|| format!("{CONFIG} is missing; reinstall the package nomadpaas-agent"))
 }
 
 /// Writes the config to a temporary file beside the real one, with the same owner and mode.
@@ -175,7 +204,11 @@ fn token_after(pending: &PendingConfig, server: &Server) -> anyhow::Result<Optio
 /// Runs a [`step`]. The child prints its own errors, so the one returned here gives no cause.
 fn run_step(step: &mut Command) -> anyhow::Result<()> {
     let status = step.status().context("cannot run setpriv, which is part of util-linux")?;
-    ensure!(status.success(), "giving up, with the config and the saved tokens as they were");
+    ensure!(
+        status.success(),
+        "join stopped at the error above, and left the config file and the saved tokens as they \
+         were; fix the error and run it again"
+    );
     Ok(())
 }
 
@@ -189,7 +222,8 @@ fn is_saved(pending: &PendingConfig) -> anyhow::Result<bool> {
 }
 
 fn save(pending: &PendingConfig) -> anyhow::Result<()> {
-    let staged = stage(pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
+    let staged = stage(pending)
+        .with_context(|| format!("cannot write a temporary copy of {CONFIG} in its directory"))?;
     data_dir::create(CREDENTIALS.as_ref())?;
     for server in &SERVERS {
         match token_after(pending, server)? {
@@ -206,5 +240,8 @@ pub async fn enrol(flags: &Flags) -> anyhow::Result<()> {
     let config = flags.load(&mut Sources::default())?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
     let enrolled = timeout(ENROL_TIMEOUT, link::join::enrol(&config)).await;
-    enrolled.ok().context("the hub does not answer; it must be reachable from here over UDP")?
+    enrolled.ok().context(
+        "the hub does not answer; check that it is running, and that this node can reach the \
+         addresses in the join token over UDP",
+    )?
 }

@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use super::pending::SERVERS;
 use super::{Installed, credential, unit, with_saved_token};
 use crate::clients::Nomad;
+use crate::commands::diagnosis::Connections;
 use crate::link;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
@@ -36,17 +37,31 @@ const GRACE: Duration = Duration::from_mins(2);
 /// Long, since the hub may first wait for a killed or cloned agent's connection to time out.
 const HUB_TIMEOUT: Duration = Duration::from_secs(45);
 
+const EXAMPLES: &str = "\
+Examples:
+  # Move this node's workloads to other nodes, then leave
+  sudo nomadpaas-agent leave --drain
+
+  # Leave from a node that runs no tenant's workload
+  sudo nomadpaas-agent leave";
+
 #[derive(clap::Args)]
+#[command(after_long_help = EXAMPLES)]
 pub struct Leave {
-    /// First have Nomad move every allocation off this node; then remove the routes too
+    /// Have Nomad move every allocation off this node first
     ///
-    /// It takes a writer's token, or in NOMAD_TOKEN another that may write nodes.
+    /// This moves all workloads, including those that NomadPaaS does not manage, and then removes
+    /// the file with Traefik's routes. On a reader, set NOMAD_TOKEN to a token that may write
+    /// nodes.
     #[arg(long)]
     drain: bool,
-    /// Leave although this is the last writer, or tenants' workloads here are then not kept apart
+    /// Leave even if this is the cluster's last writer, or tenants' workloads still run here
+    ///
+    /// Workloads that stay on the node keep running with no firewall between tenants. A cluster
+    /// with no writer keeps its apps running, but deploys and repairs nothing.
     #[arg(long)]
     force: bool,
-    /// When a drain stops what has found no other node
+    /// How long --drain waits for allocations to move, before Nomad stops those that remain
     #[arg(long, requires = "drain", value_name = "DURATION", default_value = "10m")]
     #[arg(value_parser = parse_duration)]
     deadline: Duration,
@@ -62,19 +77,21 @@ impl Leave {
             // A reader's token may not list tokens, so an error counts as "not the last writer".
             ensure!(
                 !is_last_writer(&connect(nomad.clone())?, &cluster, id).await.unwrap_or(false),
-                "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
-                 with management tokens on another node, or give --force"
+                "this is the cluster's last writer; first run `nomadpaas-agent join --role \
+                 writer` with management tokens on another node, or use --force"
             );
         }
         let is_ineligible = if self.drain {
             // The agent is still running, so its routes follow the allocations.
             writeln!(out, "Draining this node")?;
-            drain(&connect(nomad)?, self.deadline).await.context("the node has not left")?;
+            let nomad = connect(nomad)?;
+            drain(&nomad, self.deadline).await.map_err(|error| not_left(&nomad, error))?;
             true
+        } else if self.force {
+            false
         } else {
-            let remedy = "the node has not left; give --drain to move its workloads, or --force to \
-                          leave them unconfined";
-            !self.force && keep_tenants_off(&connect(nomad)?).await.context(remedy)?
+            let nomad = connect(nomad)?;
+            keep_tenants_off(&nomad).await.map_err(|error| not_left(&nomad, error))?
         };
 
         unit::disable()?;
@@ -93,7 +110,7 @@ impl Leave {
         if is_ineligible {
             writeln!(
                 out,
-                "Nomad places nothing here until `nomad node eligibility -enable -self`."
+                "Nomad places nothing here until you run `nomad node eligibility -enable -self`."
             )?;
         }
         let command = format!("nomadpaas agent revoke {id:.16} --cluster {cluster}");
@@ -113,8 +130,17 @@ fn connect(access: Access) -> anyhow::Result<Nomad> {
     Nomad::new(&with_saved_token("nomad", access), &mut Sources::default())
 }
 
+/// Says that the node is still a member and, if a call to Nomad failed, what to do about that.
+fn not_left(nomad: &Nomad, error: anyhow::Error) -> anyhow::Error {
+    let is_nomads = error.is::<ApiError>();
+    let what = if is_nomads { " (--force alone leaves without asking Nomad)" } else { "" };
+    let error = error.context(format!("the node has not left{what}"));
+    Connections(Vec::from_iter(nomad.connection_info())).explain(error)
+}
+
 async fn revoke(data_dir: &Path) -> anyhow::Result<LeaveReply> {
-    let identity = Identity::read(data_dir)?.context("its enrolment is gone")?;
+    let identity =
+        Identity::read(data_dir)?.context("its identity is missing from the data directory")?;
     ensure!(
         !identity.is_from_another_machine(),
         "its data directory is from another machine, which may still need it"
@@ -130,18 +156,25 @@ async fn keep_tenants_off(nomad: &Nomad) -> anyhow::Result<bool> {
     tenants.retain(|(_, namespace)| namespace.starts_with("tenant-"));
     let here = tenants.iter().filter(|(it, _)| *it == node).map(|(_, namespace)| &**namespace);
     let here = Vec::from_iter(here.collect::<BTreeSet<_>>());
-    ensure!(here.is_empty(), "tenants' workloads run here, in {}", here.join(", "));
+    ensure!(
+        here.is_empty(),
+        "tenants' workloads run here, in {}; use --drain to move them, or --force to leave them \
+         running with no firewall",
+        here.join(", ")
+    );
     if !tenants.is_empty() {
         nomad.make_ineligible(&node).await.context(
-            "Nomad may place tenants' workloads here, and it takes a writer's token or another in \
-             NOMAD_TOKEN to stop that",
+            "cannot make this node ineligible, which keeps Nomad from placing tenants' workloads \
+             on it",
         )?;
     }
     Ok(!tenants.is_empty())
 }
 
 async fn drain(nomad: &Nomad, deadline: Duration) -> anyhow::Result<()> {
-    let node = nomad.own_node().await?.context("this node's Nomad is not a client")?;
+    let node = nomad.own_node().await?.context(
+        "this node's Nomad is not a client, so there is nothing to drain; run this without --drain",
+    )?;
     nomad.drain(&node, deadline).await?;
     let emptied = async {
         while nomad.is_occupied(&node).await? {
@@ -150,7 +183,10 @@ async fn drain(nomad: &Nomad, deadline: Duration) -> anyhow::Result<()> {
         Ok::<_, ApiError>(())
     };
     let emptied = timeout(deadline.saturating_add(GRACE), emptied).await;
-    Ok(emptied.ok().context("allocations still run here, past the drain's deadline")??)
+    Ok(emptied.ok().context(
+        "allocations still run here, past the drain's deadline; see them with `nomad node status \
+         -self`, and run this again when they have stopped",
+    )??)
 }
 
 /// Whether `agent` has a writer's token, and its leaving would leave other nodes without a writer.

@@ -38,7 +38,10 @@ struct Installed {
 impl Installed {
     fn read() -> anyhow::Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "run this as root");
-        unit::ensure_installed().context("without the unit, use `nomadpaas-agent run`")?;
+        unit::ensure_installed().context(
+            "`join` and `leave` need the agent's systemd unit; without it, start the agent with \
+             `nomadpaas-agent run --join TOKEN`",
+        )?;
         Sources::default().toml(Some(CONFIG.as_ref()))
     }
 }

@@ -57,7 +57,8 @@ impl PendingConfig {
             }
             let table = config.entry(server.table).or_insert_with(toml_edit::table);
             let table = table.as_table_like_mut();
-            let table = table.with_context(|| format!("{} is not a table", server.table))?;
+            let table = table
+                .with_context(|| format!("{} in the config file must be a table", server.table))?;
             let token = variable("TOKEN");
             if token.is_some() {
                 table.remove("tokenFile");
@@ -87,7 +88,8 @@ impl Server {
                 let real = file.canonicalize().unwrap_or_else(|_| file.clone());
                 ensure!(
                     !HIDDEN.iter().any(|folder| real.starts_with(folder)),
-                    "the unit cannot see {}, which {variable} names; move it to /etc/nomadpaas",
+                    "the agent's systemd unit cannot see {}, which {variable} names; move it to \
+                     /etc/nomadpaas",
                     real.display()
                 );
                 set(table, key, &file.to_string_lossy());
@@ -108,7 +110,13 @@ impl Server {
             (Some(given), _) => given,
             (None, Some(ports)) if !table.contains_key("address") => {
                 let found = (node.listener)(ports[usize::from(has_tls)]);
-                let remedy = || format!("cannot find {}; set {address_variable}", self.table);
+                let remedy = || {
+                    format!(
+                        "cannot find {} on this node; start it, or set {address_variable} to its \
+                         address",
+                        self.table
+                    )
+                };
                 found.with_context(remedy)?.to_string()
             }
             (None, _) => return Ok(()),

@@ -118,8 +118,9 @@ impl<'a> TokenIssuer<'a> {
             });
             ensure!(
                 !is_anothers,
-                "the saved tokens are another agent's, and would end when that one is revoked; run \
-                 this again with management tokens in NOMAD_TOKEN and CONSUL_HTTP_TOKEN"
+                "the saved tokens are another agent's, and would stop working when that agent is \
+                 revoked; run this again with management tokens in NOMAD_TOKEN and \
+                 CONSUL_HTTP_TOKEN"
             );
             return Ok(None);
         };

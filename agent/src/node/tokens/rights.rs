@@ -12,9 +12,9 @@ const ANY: &str = "nomadpaas-doctor";
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, derive_more::Display)]
 #[display(rename_all = "lowercase")]
 pub enum Role {
-    /// May become the cluster's writer
+    /// May become the writer: the one agent that makes changes in Nomad and Consul
     Writer,
-    /// Routes and filters on its own node, and never becomes the writer
+    /// Only looks after its own node's routes and firewall
     Reader,
 }
 

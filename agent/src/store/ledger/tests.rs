@@ -1,7 +1,7 @@
 use nomadpaas_shared::model::Generation;
 
 use super::*;
-use crate::model::error::{ApiError, Fault};
+use crate::model::error::{ApiError, Fault, Outage};
 use crate::model::fixtures::{app, hub_key, overridden, removal, shop, tenant, worker};
 use crate::store::crashes;
 
@@ -141,7 +141,8 @@ async fn catching_up_copies_each_intent_only_a_few_times_and_loses_none_to_an_ou
         }
     }
     assert!(ledger.intents.load().in_effect.len() < COUNT);
-    let outage = ApiError { server: "Consul", fault: Fault::Unreachable("timed out".into()) };
+    let fault = Fault::Unreachable(Outage::Connection, "timed out".into());
+    let outage = ApiError { server: "Consul", fault };
     catch_up.check::<()>(Err(outage)).await.unwrap_err();
 
     assert_eq!(open(dir.path()).unwrap().intents.load().in_effect.len(), COUNT);

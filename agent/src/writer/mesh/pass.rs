@@ -68,7 +68,7 @@ pub async fn run(
                     outcome.repairs.extend(app.cloned().zip(repair(&destination, &changes)));
                     continue;
                 }
-                Err(down @ ReconcileError::Api(ApiError { fault: Fault::Unreachable(_), .. })) => {
+                Err(down @ ReconcileError::Api(ApiError { fault: Fault::Unreachable(..), .. })) => {
                     return Err(down);
                 }
                 Err(error) => drop(outcome.failures.insert(destination.clone(), error.into())),

@@ -72,7 +72,7 @@ pub async fn mint_with(vault: &Vault, policy: &str) -> Result<SecretString, ApiE
     vault.create_token(policy, TOKEN_PERIOD).await
 }
 
-/// A sentence for each thing that keeps a writer with this token from using Vault.
+/// A sentence for each right that a writer needs and this token lacks.
 pub async fn missing(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiError> {
     let (login, mut missing) = (login(nomad).await?, Vec::new());
     for (path, uses) in rules(&login) {
@@ -82,15 +82,19 @@ pub async fn missing(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiErr
             missing.push(format!("the Vault token lacks {} on {path}", lacking.join(", ")));
         }
     }
-    if missing.is_empty() {
-        let engine = vault.engines().await?.remove(mounts::KV);
-        let method = vault.auth_method(&login).await?;
-        missing.extend(mounts::obstacle(engine.as_ref(), method.as_ref(), &login));
-        for (mount, path) in [(engine, mounts::KV.to_owned()), (method, format!("auth/{login}/"))] {
-            let may_mount = vault.capabilities("sys/mounts").await?.contains("root");
-            if mount.is_none() && !may_mount {
-                missing.push(format!("Vault has nothing at {path}; run `nomadpaas-agent setup`"));
-            }
+    Ok(missing)
+}
+
+/// A sentence for each mount that a writer cannot use, or lacks and may not make.
+pub async fn mount_problems(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiError> {
+    let (login, mut missing) = (login(nomad).await?, Vec::new());
+    let engine = vault.engines().await?.remove(mounts::KV);
+    let method = vault.auth_method(&login).await?;
+    missing.extend(mounts::obstacle(engine.as_ref(), method.as_ref(), &login));
+    for (mount, path) in [(engine, mounts::KV.to_owned()), (method, format!("auth/{login}/"))] {
+        let may_mount = vault.capabilities("sys/mounts").await?.contains("root");
+        if mount.is_none() && !may_mount {
+            missing.push(format!("Vault has nothing mounted at {path}"));
         }
     }
     Ok(missing)
