@@ -3,7 +3,7 @@
 use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::sync::Mutex;
 
-use super::jobs::PendingReservations;
+use super::jobs::{FailingChecks, PendingReservations};
 use super::tenants::TenantCache;
 use super::tenants::login::Logins;
 use crate::clients::{Clients, Consul, Nomad, Vault};
@@ -26,6 +26,7 @@ pub struct Context<'a> {
     /// The writer reconciles several apps at once. They choose their volumes' nodes one at a time,
     /// under this lock, so that each counts the capacity that the others are about to use.
     pub reservations: Mutex<PendingReservations>,
+    pub failing_checks: FailingChecks,
 }
 
 impl<'a> Context<'a> {
@@ -42,6 +43,7 @@ impl<'a> Context<'a> {
             vault: vault.as_ref(),
             tenant_cache: TenantCache::default(),
             reservations: Mutex::default(),
+            failing_checks: FailingChecks::default(),
         }
     }
 

@@ -1,10 +1,12 @@
 //! Works out the condition of a registered job, in words that its author can act on.
 
 mod crash_loop;
+mod failing_checks;
 
 use std::cmp::Reverse;
 
 pub(super) use crash_loop::set_grace_periods;
+pub use failing_checks::FailingChecks;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::translate::JobKind;
 
@@ -177,6 +179,7 @@ fn main_cause(job: &LiveJob, seen: &ObservedJob) -> Option<String> {
     let check = || unready.iter().find_map(|it| failing_check(it, seen)).map(cause::of_check);
     (seen.unplaced.as_ref().map(cause::of_placement))
         .or_else(|| unready.iter().find_map(|it| cause::of_allocation(it)))
+        .or_else(|| seen.last_failing_check.clone().filter(|_| seen.is_past_deadline()))
         .or_else(check)
 }
 

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 
 use apply::Applier;
 use handover::Handover;
+pub use health::FailingChecks;
 pub use lost_tokens::LostTokens;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;

@@ -36,6 +36,9 @@ pub struct ObservedJob {
     /// Until this time, in nanoseconds since 1970, another component of the app was starting, so
     /// this job's crashes do not count.
     pub grace_until: i64,
+    /// How a check of this version last failed during its deployment. See
+    /// [`FailingChecks`](super::FailingChecks).
+    pub last_failing_check: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -77,6 +80,7 @@ pub async fn observe(
         }
     }
     super::health::set_grace_periods(&mut seen);
+    cx.failing_checks.update(app, &mut seen);
     Ok(seen)
 }
 

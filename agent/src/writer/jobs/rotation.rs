@@ -97,21 +97,16 @@ impl Rotations {
     /// Adds to a job's condition that it does not run with the newest values.
     pub fn annotate(&self, app: &AppId, id: &str, condition: Condition) -> Condition {
         let Some(choice) = self.0.get(id) else { return condition };
-        let Condition { phase, message } = condition;
+        let Condition { phase, message } = &condition;
         match (&choice.revert, &choice.newest) {
-            (Some(revert), _) => Condition::new(
-                Phase::RolledBack.max(phase),
-                format!(
-                    "{} ({message}). Set another value, or try this one again with `nomadpaas \
-                     restart {}`. It failed with: {}",
-                    revert.summary, app.name, revert.reason
-                ),
-            ),
-            (None, Some(Err(lack))) if lack.phase == Phase::Pending && phase == Phase::Healthy => {
+            (Some(revert), _) => {
+                Condition::new(Phase::RolledBack.max(*phase), revert.message(&app.name, &condition))
+            }
+            (None, Some(Err(lack))) if lack.phase == Phase::Pending && *phase == Phase::Healthy => {
                 let message = format!("{message} with its last values, and {}", lack.message);
                 Condition::new(Phase::Degraded, message)
             }
-            (None, _) => Condition { phase, message },
+            (None, _) => condition,
         }
     }
 

@@ -102,3 +102,29 @@ fn a_task_has_failed_only_when_nomad_has_no_retry_left() {
     assert_eq!(of(JobKind::Batch, &job("pending"), &seen).phase, Phase::Progressing);
     assert_eq!(of(JobKind::Batch, &job("dead"), &seen).phase, Phase::Failed);
 }
+
+#[test]
+fn a_failed_deployment_keeps_the_cause_of_a_canary_that_nomad_has_stopped() {
+    let (checks, app) = (FailingChecks::default(), "acme/default/shop".parse().unwrap());
+    let observe = |status: &str, version, seen: ObservedJob| {
+        let deployment = serde_json::from_value(json!({"Status": status})).ok();
+        let job = Some(LiveJob { version, ..job("running") });
+        let mut all = [("web".to_owned(), ObservedJob { job, deployment, ..seen })].into();
+        checks.update(&app, &mut all);
+        service(status, all.into_values().next().unwrap())
+    };
+    let instance = json!({
+        "Node": {"Node": "n1", "Address": "10.0.0.1"},
+        "Service": {"ID": "_nomad-task-a1-group-web"},
+        "Checks": [{"Name": "ready", "Status": "critical", "Output": "HTTP GET /nope: 404"}],
+    });
+    let instances = Some(vec![serde_json::from_value(instance).unwrap()]);
+    observe("running", 2, ObservedJob { instances, ..with(running(2)) });
+
+    let stopped = || with(allocation(2, "complete", &json!({"State": "dead"})));
+    assert_eq!(
+        observe("failed", 2, stopped()),
+        r#"failed: Too slow, with 0 of 1 ready: the check "ready" is failing: HTTP GET /nope: 404"#
+    );
+    assert!(!observe("failed", 3, stopped()).contains("404"), "another version has its own cause");
+}

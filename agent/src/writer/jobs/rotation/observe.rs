@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::names::{AppId, AppName};
 use nomadpaas_shared::translate::SecretVersions;
 
 use super::plan::{self, Observation, Rotation, Spec, Trial, Watched};
+use crate::model::local::Replacement;
 use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
 use crate::writer::jobs::plan::{Decision, Planner};
@@ -34,6 +35,29 @@ pub struct Choice {
 pub struct Revert {
     pub summary: String,
     pub reason: String,
+    /// The app's revision was rolled back for the same failure, so either could be the cause.
+    pub is_with_revision: bool,
+}
+
+impl Revert {
+    /// The status message of a job that is in this `condition` since it went back.
+    pub fn message(&self, app: &AppName, Condition { phase, message }: &Condition) -> String {
+        let Self { summary, reason, .. } = self;
+        if *phase == Phase::Failed {
+            format!("{summary}, and fails with that too: {message}")
+        } else if self.is_with_revision {
+            // The app's status goes on to give the failure.
+            format!(
+                "also {summary} ({message}); `nomadpaas restart {app}` tries the new value on \
+                 this revision"
+            )
+        } else {
+            format!(
+                "{summary} ({message}). Set another value, or try this one again with `nomadpaas \
+                 restart {app}`. It failed with: {reason}"
+            )
+        }
+    }
 }
 
 impl Choice {
@@ -126,7 +150,11 @@ async fn choose_for(
         let paths: Vec<_> = paths.into_iter().map(ToString::to_string).collect();
         let summary =
             format!("went back to the earlier value of the secret {}", paths.join(" and "));
-        Revert { summary, reason: reason.to_owned() }
+        let is_with_revision = matches!(
+            cx.store.intents().replacement(planner.app),
+            Some(Replacement::Revert(revert)) if revert.reason.contains(reason)
+        );
+        Revert { summary, reason: reason.to_owned(), is_with_revision }
     });
     Ok(Choice { newest: Some(newest), ..choice })
 }
@@ -152,4 +180,22 @@ async fn has_fallback(store: &Store, app: &AppId) -> Result<bool> {
     let intent = intents.app(app).filter(|_| intents.replacement(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
     Ok(Revisions::list(store, app).await?.fallback(content).await?.is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_blamed_only_if_it_changed_alone_and_the_earlier_value_works() {
+        let message = |is_with_revision, phase| {
+            let revert =
+                Revert { summary: "went back".into(), reason: "404".into(), is_with_revision };
+            revert.message(&"shop".parse().unwrap(), &Condition::new(phase, "its state"))
+        };
+        let blames = |message: String| message.contains("Set another value");
+        assert!(blames(message(false, Phase::Healthy)));
+        assert!(!blames(message(true, Phase::Healthy)));
+        assert_eq!(message(false, Phase::Failed), "went back, and fails with that too: its state");
+    }
 }
