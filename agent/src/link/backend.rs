@@ -125,7 +125,10 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
             && let Err(error) =
                 watchdog::watch("catch-up", Box::pin(pull_from_cluster(self.store))).await
         {
-            tracing::warn!("the ledger has only what the hub knows: {error:#}");
+            tracing::warn!(
+                "cannot read the cluster's intents from Consul, so this node has only those from \
+                 the hub: {error:#}"
+            );
         }
         retry_write(self.store, async || self.store.ledger.mark_complete().await).await;
     }

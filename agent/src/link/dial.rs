@@ -40,7 +40,10 @@ pub struct HubConnection {
 
 /// A server answered, but its certificate is not the hub's.
 #[derive(Debug, thiserror::Error)]
-#[error("it does not have the certificate that the join token names ({0})")]
+#[error(
+    "the server there does not have the certificate that the join token names ({0}); check that \
+     the address leads to the hub that made the token"
+)]
 pub struct NotTheHub(String);
 
 impl Dialler {
@@ -88,7 +91,10 @@ impl Dialler {
         let endpoint =
             self.shared.clone().map_or_else(|| Endpoint::client((local, 0).into()), Ok)?;
         let connecting = endpoint.connect_with(self.config.clone(), address, &self.name)?;
-        match timeout(DIAL_TIMEOUT, connecting).await.ok().context("no answer over UDP")? {
+        match timeout(DIAL_TIMEOUT, connecting).await.ok().context(
+            "no answer over UDP; check that the hub is running and that no firewall blocks the \
+             port",
+        )? {
             Ok(connection) => Ok(HubConnection {
                 endpoint: self.shared.is_none().then_some(endpoint),
                 connection,
@@ -96,7 +102,10 @@ impl Dialler {
             // The hub's certificate is always valid by the hub's clock, so the clocks must differ.
             Err(ConnectionError::TransportError(error)) if u64::from(error.code) == OUT_OF_DATE => {
                 let today = Utc::now().date_naive();
-                bail!("its clock and this node's, which says {today}, are more than a day apart")
+                bail!(
+                    "the hub's clock and this node's, which says {today}, are more than a day \
+                     apart; correct the one that is wrong"
+                )
             }
             Err(ConnectionError::TransportError(error))
                 if TLS_ALERTS.contains(&error.code.into()) =>

@@ -18,8 +18,8 @@ use crate::store::identity::{Identity, Key, Machine, leftovers};
 const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The error for another cluster's token. The ledger would carry this cluster's apps there.
-const FOREIGN_TOKEN: &str =
-    "the token is for another hub or cluster, which takes an empty data directory";
+const FOREIGN_TOKEN: &str = "the join token is for another hub or cluster; to move this node \
+                             there, first run `nomadpaas-agent leave` or empty its data directory";
 
 /// Reads the identity from the data directory, joining the hub first if there is none.
 pub async fn load_or_join(config: &Config) -> anyhow::Result<Identity> {
@@ -29,7 +29,9 @@ pub async fn load_or_join(config: &Config) -> anyhow::Result<Identity> {
     }
     let node = &identity.enrolment.node;
     if config.node_name.as_ref().is_some_and(|name| name != node) {
-        tracing::warn!("this agent stays {node} until it joins with a new token");
+        tracing::warn!(
+            "this agent keeps the name {node}; to rename it, join again with a new join token"
+        );
     }
     // Record this machine's current name and id. A data directory that was copied from another
     // machine keeps that one's, until it is given a join token.
@@ -105,7 +107,7 @@ fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<Node
     Machine::this()
         .host
         .parse()
-        .context("the host name will not do as a node name: give --node-name")
+        .context("the host name is not a valid node name; choose one with --node-name")
 }
 
 async fn redeem_with_timeout(

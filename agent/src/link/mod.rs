@@ -56,7 +56,7 @@ impl<'a, B: Backend> Link<'a, B> {
             return Ok(cached);
         }
         let mut dialler = Dialler::new(self.agent.hubs, anchor, Some(own))
-            .context("the agent's keyring is damaged")?;
+            .context("the agent's key or certificate in its data directory is damaged")?;
         dialler.shared = self.agent.socket.cloned();
         let dialler = Arc::new(dialler);
         self.dialler.store(Some(Arc::clone(&dialler)));
@@ -103,10 +103,10 @@ impl<'a, B: Backend> Link<'a, B> {
         Err(match hub.connection.close_reason() {
             Some(ConnectionError::ApplicationClosed(close)) => {
                 let is_refusal = close.error_code == wire::REFUSED.into();
-                let verb = if is_refusal { "refuses this agent" } else { "hung up" };
+                let verb = if is_refusal { "refuses this agent" } else { "closed the connection" };
                 anyhow!("the hub {verb}: {}", String::from_utf8_lossy(&close.reason))
             }
-            Some(reason) => anyhow!("the link was lost: {reason}"),
+            Some(reason) => anyhow!("the connection to the hub was lost: {reason}"),
             None => {
                 hub.close(&format!("{error:#}")).await;
                 error

@@ -29,7 +29,9 @@ pub async fn serve(
                 requested = Some(key);
             }
             TrustCommand::Install(issued) => {
-                let key = requested.take().context("the hub sent a certificate unasked")?;
+                let key = requested
+                    .take()
+                    .context("the hub sent a certificate that this agent did not ask for")?;
                 let stored = keyring.install(key.clone(), issued).await;
                 let installed: Installed = match &stored {
                     Err(error) if key != keyring.key() => Err(format!("{error:#}")),
@@ -64,7 +66,10 @@ fn compare_clocks(own: DateTime<Utc>, hub: DateTime<Utc>) -> anyhow::Result<()> 
     let skew = own - hub;
     let minutes = (skew.abs() + TimeDelta::seconds(30)).num_minutes();
     let way = if own > hub { "ahead of" } else { "behind" };
-    ensure!(skew.abs() < NOTICEABLE_SKEW, "the node's clock is {minutes} minutes {way} the hub's");
+    ensure!(
+        skew.abs() < NOTICEABLE_SKEW,
+        "the node's clock is {minutes} minutes {way} the hub's; check time synchronization on both"
+    );
     Ok(())
 }
 
@@ -77,6 +82,9 @@ mod tests {
         let hub = DateTime::UNIX_EPOCH;
         assert!(compare_clocks(hub + TimeDelta::minutes(4), hub).is_ok());
         let error = compare_clocks(hub - TimeDelta::seconds(3599), hub).unwrap_err();
-        assert_eq!(error.to_string(), "the node's clock is 60 minutes behind the hub's");
+        assert_eq!(
+            error.to_string(),
+            "the node's clock is 60 minutes behind the hub's; check time synchronization on both"
+        );
     }
 }

@@ -39,7 +39,10 @@ impl Default for Limits {
 
 impl Limits {
     pub fn check(self) -> anyhow::Result<Self> {
-        ensure!(self.percent <= 100, "deletionBudget.percent is at most 100, which turns it off");
+        ensure!(
+            self.percent <= 100,
+            "deletionBudget.percent must be at most 100; 100 turns the budget off"
+        );
         ensure!(!self.window.is_zero(), "deletionBudget.window must be longer than 0s");
         Ok(self)
     }

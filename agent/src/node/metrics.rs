@@ -55,16 +55,32 @@ fn render(
     let version = Info::new(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
     registry.register("build", "The agent's release", version);
     registry.register("calls", "Calls to Nomad, Consul, Vault and Caddy", calls.clone());
-    registry.register("call_duration_seconds", "Time until an answer's head", call_seconds.clone());
-    registry.register("link_connections", "Connections that the hub took", links.clone());
+    registry.register(
+        "call_duration_seconds",
+        "Time until a server's response headers arrive",
+        call_seconds.clone(),
+    );
+    registry.register("link_connections", "Connections that the hub accepted", links.clone());
     registry.register("job_registrations", "Jobs registered in Nomad", registrations.clone());
-    registry.register("render_duration_seconds", "Renders of the routes", render_seconds.clone());
-    registry.register("drift_repairs", "Changes by others that were undone", repairs.clone());
+    registry.register(
+        "render_duration_seconds",
+        "Time to render the edge's routes",
+        render_seconds.clone(),
+    );
+    registry.register(
+        "drift_repairs",
+        "Changes made by others that the agent undid",
+        repairs.clone(),
+    );
 
     let level = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
     for (name, help, value) in [
-        ("link_up", "Whether it is connected to the hub", matches!(link, Some(Ok(_))).into()),
-        ("writer", "Whether it is its cluster's writer", health.writer.into()),
+        (
+            "link_up",
+            "Whether the agent is connected to the hub",
+            matches!(link, Some(Ok(_))).into(),
+        ),
+        ("writer", "Whether the agent is its cluster's writer", health.writer.into()),
         ("problems", "Parts of the agent that report a problem", level(health.problems.len())),
         ("refused_services", "Unmanaged services that the edge refuses", level(refusals.len())),
     ] {
@@ -78,7 +94,7 @@ fn render(
         let count = own.filter(|(_, status)| status.condition.phase == phase).count();
         objects.get_or_create(&vec![("phase", phase.to_string())]).set(level(count));
     }
-    registry.register("objects", "What the writer looks after, by phase", objects);
+    registry.register("objects", "Objects that the writer manages, by phase", objects);
 
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("a string takes any text");

@@ -43,7 +43,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         let token: JoinToken = token.expose_secret().parse()?;
         binding::check_name(nomad, &token.cluster).await?;
         // Joining waits for the hub, and systemd must not time the start out meanwhile.
-        systemd::ready("waiting for the hub, to join it");
+        systemd::ready("waiting for the hub to answer, so that this agent can join");
     }
     let identity = tokio::select! {
         identity = link::join::load_or_join(&config) => identity?,

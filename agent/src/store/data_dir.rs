@@ -14,7 +14,9 @@ pub fn lock(dir: &Path) -> anyhow::Result<File> {
     create(dir)?;
     let lock = File::open(dir).with_context(|| format!("cannot open {}", dir.display()))?;
     lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => anyhow!("another agent is using {}", dir.display()),
+        TryLockError::WouldBlock => {
+            anyhow!("another agent is using {}; stop it, or use another --data-dir", dir.display())
+        }
         TryLockError::Error(error) => anyhow!("cannot lock {}: {error}", dir.display()),
     })?;
     Ok(lock)

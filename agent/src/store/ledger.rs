@@ -43,7 +43,7 @@ pub struct Ledger {
 pub enum Untrusted {
     #[error(transparent)]
     Unverified(#[from] VerifyError),
-    #[error("it is a removal from other clusters")]
+    #[error("it is a removal that is meant for other clusters")]
     OtherClusters,
 }
 

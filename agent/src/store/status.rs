@@ -108,7 +108,7 @@ impl StatusReporter {
         refusals.sort_unstable();
         self.0.send_if_modified(|node| {
             for new in refusals.iter().filter(|it| node.refusals.binary_search(it).is_err()) {
-                tracing::warn!(service = ?new.service, "refused: {}", new.reason);
+                tracing::warn!(service = ?new.service, "routes refused: {}", new.reason);
             }
             let reported = &refusals[..refusals.len().min(REPORTED)];
             let is_changed = node.health.refused_services != reported;

@@ -142,7 +142,7 @@ impl Apps<'_> {
         };
         if !on_hold && Box::pin(self.lost_tokens.replace_instances(term, app, &seen)).await? {
             return Err(ReconcileError::retry(
-                "waiting for new instances, as Consul has lost their tokens",
+                "waiting for new instances, because Consul has lost the tokens of the running ones",
             ));
         }
         let mut attempt = Attempt::new(term, app, tenant.id, version.content, &seen);

@@ -158,8 +158,8 @@ async fn issue(
         }
         Issuer::Acme(settings) => acme::issue(settings, account, host.base()).await?,
     };
-    let bundle =
-        Bundle::read(&chain, key.expose(), Utc::now()).context("what was issued cannot be used")?;
-    ensure!(bundle.summary.covers(host), "what was issued does not name the host");
+    let bundle = Bundle::read(&chain, key.expose(), Utc::now())
+        .context("the issued certificate cannot be used")?;
+    ensure!(bundle.summary.covers(host), "the issued certificate does not name the host");
     Ok(bundle)
 }

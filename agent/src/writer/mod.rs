@@ -94,7 +94,7 @@ async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
     while watchdog::watch("catch-up", controllers::catch_up(term.store, GRACE_PERIOD)).await {
         tokio::select! {
             biased;
-            _ = restores.changed() => tracing::warn!("Consul went back in time; checking everything"),
+            _ = restores.changed() => tracing::warn!("Consul has lost recent changes, as after a restore; checking every object again"),
             never = controllers::serve(term, views) => match never {},
         }
     }
@@ -118,7 +118,8 @@ async fn campaign(
                 biased;
                 () = watchdog::watch("lock", lock.hold(&session)) => tracing::warn!("this agent lost the writer lock"),
                 () = run_term(&term, views) => {
-                    tracing::warn!("this agent cannot catch up, and leaves the lock to another");
+                    tracing::warn!("this agent cannot read the cluster's state from Consul, so it \
+                                    gives up the writer lock");
                     lock.release().await;
                     cx.store.reporter.set_writer(false);
                     sleep(GRACE_PERIOD).await;

@@ -91,7 +91,7 @@ impl Reconciler<'_, '_> {
                 }
                 secrets::reconcile(term, id, desired, version).await?
             }
-            _ => Condition::new(Phase::Healthy, "shared with the cluster"),
+            _ => Condition::new(Phase::Healthy, "stored in the cluster"),
         };
         Ok(Some(Status::new(version, condition)))
     }

@@ -50,7 +50,9 @@ async fn answer(
             App { cx, id: app, tenant }.answer(request, limits, (send, input)).await
         }
         Err(_) => {
-            let unknown = Rejection::Conflict("its agent is too old for that".into());
+            let unknown = Rejection::Conflict(
+                "its writer is too old for this request; upgrade the cluster's agents".into(),
+            );
             reply(send, Answer::<()>::Err(unknown)).await
         }
     }

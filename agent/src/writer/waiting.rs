@@ -67,7 +67,9 @@ impl<'a> WaitingIntents<'a> {
             ObjectKey::App(id) => local::refresh(store, id).await?,
             ObjectKey::Secret(id) => {
                 if let Some(app) = fallback_reader(store, id).await? {
-                    return Ok(Some(format!("{app} needs it until its new revision is healthy")));
+                    return Ok(Some(format!(
+                        "{app} needs this secret for a rollback, until its new revision is healthy"
+                    )));
                 }
             }
             ObjectKey::Tenant(_) | ObjectKey::Certificate(_) => {}

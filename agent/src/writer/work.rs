@@ -60,7 +60,12 @@ pub async fn run(
     wake_all(&mut queue, intents.keys().into_iter().collect());
     loop {
         let hold = intents.overlay.cluster_hold();
-        let outcome = hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}")));
+        let outcome = hold.map_or(Ok(()), |it| {
+            Err(format!(
+                "the cluster is held {it}; to end the hold, run `nomadpaas-agent release \
+                 --cluster` on a node"
+            ))
+        });
         store.reporter.report(HOLD, outcome);
         let due = queue.next_due().filter(|_| passes.len() < PARALLEL_PASSES);
         tokio::select! {

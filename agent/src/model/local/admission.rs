@@ -64,8 +64,11 @@ impl Admission<'_> {
         for component in components {
             let mut absent = component.depends_on.iter();
             let absent = absent.find(|name| components.iter().all(|it| it.name != **name));
-            let missing =
-                absent.map(|it| format!("it depends on {it}, which is not for this cluster"));
+            let missing = absent.map(|it| {
+                format!(
+                    "the component depends on {it}, which the file does not deploy to this cluster"
+                )
+            });
             let details = missing.into_iter().chain(self.policy.violation(component));
             let location = origins.component(&component.name);
             errors.extend(details.map(|detail| Diagnostic { location: location.clone(), detail }));
@@ -88,7 +91,8 @@ impl Admission<'_> {
         let variant = variants.pop_first();
         if !variants.is_empty() {
             return Err(format!(
-                "steps with different overrides may deploy to {cluster}; keep only the one that does"
+                "workflow steps with different overrides may deploy to {cluster}, and the agent \
+                 cannot tell which applies; keep only the step for this cluster"
             ));
         }
         let is_here = |component: &&Component| match &component.target_clusters {
@@ -100,7 +104,9 @@ impl Admission<'_> {
         let all = spec.components_of(variant.unwrap_or_else(|| delivery.common_variant()));
         let components: Vec<_> = all.iter().filter(is_here).cloned().collect();
         if components.is_empty() {
-            return Err(format!("no component is for the cluster {cluster}"));
+            return Err(format!(
+                "the file deploys no component to the cluster {cluster}; check its placement"
+            ));
         }
         Ok(components)
     }
@@ -116,8 +122,12 @@ impl Admission<'_> {
                 })
             })
         });
-        let refuse =
-            |(path, _)| format!("the file changes the secret {path}; only the hub can do that");
+        let refuse = |(path, _)| {
+            format!(
+                "the file changes the secret {path}, which only the hub can do; remove the new \
+                 values from the file"
+            )
+        };
         changed.map(refuse).collect()
     }
 
@@ -222,7 +232,10 @@ mod tests {
         for (components, cause) in [
             (&*web("", &ingress("bank.example")), "outside the tenant's domain"),
             (&web("", &ingress("shop.acme.test")), "acme/default/shop already serves"),
-            (&web("targetClusters: [gcp],", ""), "no component is for the cluster aws"),
+            (
+                &web("targetClusters: [gcp],", ""),
+                "the file deploys no component to the cluster aws; check its placement",
+            ),
             (&web("", secret), "the file changes the secret db"),
             (raw, "allowedDrivers"),
         ] {

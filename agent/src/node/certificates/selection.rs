@@ -83,7 +83,7 @@ pub fn conditions(
                 (Phase::Degraded, format!("its certificate expired at {until}: {remedy}"))
             }
             (None, Err(_), _) if provided.iter().any(|name| name.covers(host)) => {
-                (Phase::Healthy, "the proxy has its own certificate for it".to_owned())
+                (Phase::Healthy, "the edge has its own certificate for this host".to_owned())
             }
             (None, Err(remedy), _) => (Phase::Degraded, format!("no certificate: {remedy}")),
         };

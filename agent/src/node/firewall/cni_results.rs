@@ -26,8 +26,8 @@ pub fn read() -> anyhow::Result<Vec<String>> {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => ask(SOCKET.as_ref())
             .with_context(|| {
                 format!(
-                    "cannot read {FOLDER}, which takes root, CAP_DAC_READ_SEARCH or \
-                     nomadpaas-cni.socket"
+                    "cannot read {FOLDER}; start nomadpaas-cni.socket, or run the agent as root \
+                     or with CAP_DAC_READ_SEARCH"
                 )
             }),
         results => results.with_context(|| format!("cannot read {FOLDER}")),

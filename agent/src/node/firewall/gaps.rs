@@ -84,8 +84,8 @@ impl GracePeriods {
             observed.attachments.iter().map(|it| &it.allocation).filter(|id| !listed.contains(id));
         self.unlisted_allocations.overdue(ids, now).map(|ids| {
             format!(
-                "allocations that Nomad does not show the agent are shut in: {ids}; its token \
-                 needs read-job in every namespace"
+                "the firewall blocks allocations that Nomad does not show the agent: {ids}; the \
+                 agent's token needs read-job in every namespace"
             )
         })
     }
@@ -207,6 +207,6 @@ mod tests {
         };
         assert_eq!(look(&[attachment(1)], start), None);
         let gap = look(&[attachment(1), attachment(2)], start + OVERDUE).unwrap();
-        assert!(gap.contains("shut in: 1;"), "{gap}");
+        assert!(gap.contains("show the agent: 1;"), "{gap}");
     }
 }

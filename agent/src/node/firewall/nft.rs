@@ -46,9 +46,12 @@ pub struct Table {
 pub fn lock() -> anyhow::Result<UnixDatagram> {
     match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
         Err(error) if error.kind() == ErrorKind::AddrInUse => {
-            bail!("another agent on this machine keeps the table; run one agent to a machine")
+            bail!(
+                "another agent on this machine manages the firewall's nftables table; run only \
+                 one agent on each machine"
+            )
         }
-        socket => socket.context("cannot claim the table"),
+        socket => socket.context("cannot lock the firewall's nftables table"),
     }
 }
 
@@ -132,7 +135,13 @@ pub async fn list() -> anyhow::Result<Option<Listing>> {
 /// `ruleset` was loaded, and recording that would make it count as the right one from now on.
 fn confirm(listing: Option<Listing>, ruleset: &Ruleset) -> anyhow::Result<Hash> {
     let whole = listing.filter(|it| it.handles == ruleset.handles());
-    Ok(Hash::of(&whole.context("the table was changed as soon as it was loaded")?.text))
+    Ok(Hash::of(
+        &whole
+            .context(
+                "another program changed the firewall's nftables table as soon as it was loaded",
+            )?
+            .text,
+    ))
 }
 
 /// The script that deletes the table. It declares it first, since deleting a missing one fails.

@@ -57,7 +57,10 @@ impl ClusterView {
     /// A message for each denied lookup, which says what may be open and how to fix it.
     pub fn denials(&self) -> Vec<String> {
         let gap = |(what, error)| {
-            format!("{what} may be open to tenants: {error}; `nomadpaas-agent setup` grants that")
+            format!(
+                "{what} may be open to tenants: {error}; run `nomadpaas-agent setup` to grant the \
+                 missing right"
+            )
         };
         self.denials.borrow().iter().map(gap).collect()
     }

@@ -82,7 +82,10 @@ async fn handle(
     let outcome = async {
         // Check the caller too, since the socket's mode is set only a moment after it is bound.
         let is_trusted = uid == 0 || uid == rustix::process::geteuid().as_raw();
-        ensure!(is_trusted, "only root may give this agent orders");
+        ensure!(
+            is_trusted,
+            "only root and the agent's own user may send it commands; run this with sudo"
+        );
         let Call { user, why, order } = Reader::new(receive).receive().await?;
         let user = user.unwrap_or_else(|| format!("user {uid}"));
         let by = format!("{user:.64} on {}", store.identity.enrolment.node);
@@ -111,7 +114,10 @@ pub async fn call(dir: &Path, call: &Call) -> anyhow::Result<Option<String>> {
         Writer::new(send).send(call).await?;
         Reader::new(receive).receive::<Result<String, String>>().await
     };
-    let answer = timeout(TIMEOUT, exchange).await.context("the agent did not answer in time")?;
+    let answer = timeout(TIMEOUT, exchange).await.context(
+        "the agent did not answer in time; run `nomadpaas-agent status` to see whether the \
+         command took effect",
+    )?;
     answer.context("the agent did not answer")?.map(Some).map_err(|refusal| anyhow!(refusal))
 }
 

@@ -44,10 +44,14 @@ pub async fn of_agent(store: &Store) -> String {
 
 pub fn of_disk(dir: &Path) -> anyhow::Result<String> {
     let identity = Identity::read(dir)?.with_context(|| {
-        format!("no agent has joined a hub from {}; give --data-dir", dir.display())
+        format!(
+            "no agent has joined a hub with the data directory {}; run `nomadpaas-agent join`, or \
+             name the right directory with --data-dir",
+            dir.display()
+        )
     })?;
     let intents = &Ledger::read(&dir.join("ledger"), &identity.intent_key())?;
-    let facts = vec![("agent", "stopped; this is what its disk says".to_owned())];
+    let facts = vec![("agent", "stopped; showing what it last saved on disk".to_owned())];
     Ok(report(&identity.enrolment, facts, intents, &BTreeMap::new()))
 }
 

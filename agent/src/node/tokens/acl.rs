@@ -105,7 +105,10 @@ pub async fn consul(
         Some(existing) if existing != token => consul.update_token(&token).await?,
         Some(_) => {}
     }
-    consul.token_secret(&token.accessor_id).await?.context("the new Consul token has vanished")
+    consul
+        .token_secret(&token.accessor_id)
+        .await?
+        .context("the new Consul token was deleted before it could be read; try again")
 }
 
 /// Adds the rights that this release needs to the readers' policy in Consul, if `setup` or `join`

@@ -99,7 +99,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool> {
 pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
     ensure!(
         store.nomad.has_management_token().await?,
-        "this agent is a reader; use a node that may write"
+        "this agent is a reader; run this on a node with the writer role"
     );
     let cluster = store.cluster();
     if check(store, false).await? {

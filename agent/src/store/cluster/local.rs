@@ -41,7 +41,12 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
                 serials.insert(decisions.app.clone(), decisions.serial);
                 stored = store.ledger.store_decisions(decisions).await.and(stored);
             }
-            Ok(None) => unreadable = Err(anyhow!("{} in Consul is damaged", pair.key)),
+            Ok(None) => {
+                unreadable = Err(anyhow!(
+                    "{} in Consul is damaged, so the hold or override in it cannot be read",
+                    pair.key
+                ))
+            }
             Err(error) => unreadable = Err(error.into()),
         }
     }
@@ -92,7 +97,10 @@ pub async fn update<T>(
             let value = Encrypted(store.data_key().encrypt(&path, &decisions)).encode();
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
             if size > limit {
-                let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
+                let why = format!(
+                    "the app is too large for the cluster to store: it takes {size} KiB, and the \
+                     limit is {limit} KiB"
+                );
                 return Err(Terminal(why));
             }
             if !store.consul.swap(&path, index, value, 0).await? {

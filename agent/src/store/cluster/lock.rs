@@ -202,7 +202,10 @@ impl<'a> Lock<'a> {
     }
 
     async fn evict(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
-        tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
+        tracing::warn!(
+            "taking the writer lock from {}, which is not connected to the hub",
+            holder.node
+        );
         self.store.consul.destroy_session(session).await
     }
 

@@ -49,7 +49,12 @@ impl<'a> Operator<'a> {
         if let Some(id) = app {
             let intents = self.store.intents();
             let runs = matches!(intents.desired_state(id), (_, DesiredState::Run(..)));
-            ensure!(runs, NotFound(format!("this cluster runs no app {id}")));
+            ensure!(
+                runs,
+                NotFound(format!(
+                    "this cluster runs no app {id}; `nomadpaas-agent status` lists its apps"
+                ))
+            );
         }
         local::update(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
         let kind = if app.is_some() { EventKind::AppHold } else { EventKind::ClusterHold };
@@ -90,7 +95,9 @@ impl<'a> Operator<'a> {
             bail!("{id} has already gone back to revision {}", revert.good.revision);
         }
         let (version, DesiredState::Run(..)) = intents.desired_state(id) else {
-            bail!(NotFound(format!("this cluster runs no app {id}")));
+            bail!(NotFound(format!(
+                "this cluster runs no app {id}; `nomadpaas-agent status` lists its apps"
+            )));
         };
         let previous = Revisions::list(self.store, id).await?.before(version.content).await?;
         let mut app = previous.with_context(|| {
@@ -117,7 +124,8 @@ impl<'a> Operator<'a> {
         ensure!(
             !is_claim(&app)
                 && !matches!(intents.desired_state(&id), (_, DesiredState::Run(now, _)) if is_claim(now)),
-            "{id} is a resource, which only the hub can change; a hold leaves it to you"
+            "{id} is a resource, which only the hub can change; to change it by hand, first run \
+             `nomadpaas-agent hold`"
         );
         // If the tenant was deleted and created again, the app's version may be older than the
         // tenant.
@@ -146,7 +154,11 @@ impl<'a> Operator<'a> {
     }
 
     pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
-        let absent = || NotFound(format!("{id} has not gone back from a failed revision"));
+        let absent = || {
+            NotFound(format!(
+                "{id} has not gone back from a failed revision, so there is nothing to retry"
+            ))
+        };
         self.update_unless_on_hold(id, |decisions| {
             Ok(decisions.revert.take().map(drop).ok_or_else(absent)?)
         })
@@ -163,7 +175,9 @@ impl<'a> Operator<'a> {
     ) -> anyhow::Result<()> {
         local::refresh(self.store, id).await?;
         if let Some(hold) = self.store.intents().overlay.hold_on(id) {
-            bail!("{id} is held {hold}; release it first");
+            bail!(
+                "{id} is held {hold}; release it first, with `nomadpaas-agent release` on a node"
+            );
         }
         local::update(self.store, Some(id), change).await?
     }
@@ -174,7 +188,10 @@ impl<'a> Operator<'a> {
         intents: &'b Intents,
         app: &'b AppId,
     ) -> anyhow::Result<Admission<'b>> {
-        ensure!(intents.complete, "this node's ledger is not complete yet; try another node");
+        ensure!(
+            intents.complete,
+            "this node has not yet received all of the cluster's apps; wait, or try another node"
+        );
         let tenant = intents.tenants().find(|tenant| tenant.name == app.tenant);
         Ok(Admission {
             cluster: self.store.cluster(),

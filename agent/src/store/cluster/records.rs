@@ -15,8 +15,8 @@ use crate::store::Store;
 /// The error for an intent that is older than the one applied. An agent that missed changes can
 /// become the writer while the hub is down and Consul is empty.
 const NEWER_APPLIED: ReconcileError = ReconcileError::retry(
-    "waiting for the newer version that was applied here, which this agent lacks; if neither the hub nor \
-     another agent has it, deploy a change",
+    "waiting for the newer version that this cluster already ran, which the writer has not \
+     received; if neither the hub nor another agent still has it, deploy a change",
 );
 
 /// The writer's access to the records. Writes succeed only while `session` holds the lock, so a

@@ -122,7 +122,10 @@ impl Detector<'_> {
             None => self.revived.insert((path.to_owned(), index)),
         };
         if is_new_loss {
-            tracing::warn!("Consul has lost a change to {path}");
+            tracing::warn!(
+                "Consul has lost a change to {path}, probably because it was restored from a \
+                 snapshot"
+            );
         }
         Ok(is_new_loss)
     }

@@ -90,7 +90,8 @@ impl Identity {
         let path = data_dir.join(KEYRING_FILE);
         let keyring = Keyring::open(path.clone())?.with_context(|| {
             format!(
-                "{} is missing: delete {ENROLMENT_FILE} beside it and join again",
+                "{} is missing; delete {ENROLMENT_FILE} in the same directory, and join again \
+                 with a new join token",
                 path.display()
             )
         })?;

@@ -51,12 +51,14 @@ pub fn plan<'a>(intents: &'a Intents, id: &AppId) -> Plan<'a> {
             let intent = intent.filter(|_| replacement.is_none());
             Action::Run(Run { app, tenant, intent, is_reverted, on_hold })
         }
-        DesiredState::Remove(_) if on_hold => Action::Wait("it is to be removed"),
+        DesiredState::Remove(_) if on_hold => {
+            Action::Wait("the app will be removed when the hold ends")
+        }
         DesiredState::Remove(cause) => {
             Action::Remove(cause, version.max(intents.end_of_tenant(&id.tenant).unwrap_or(version)))
         }
         DesiredState::Leave if intent.is_none() && replacement.is_none() => Action::Ignore,
-        DesiredState::Leave => Action::Wait("waiting for its tenant"),
+        DesiredState::Leave => Action::Wait("waiting for its tenant to reach this cluster"),
     };
     let supersedes =
         intent.filter(|intent| decisions.is_some_and(|it| it.pruned_for(intent).is_some()));

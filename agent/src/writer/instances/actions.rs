@@ -16,7 +16,10 @@ impl App<'_> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
         if let Some(hold) = self.cx.store.intents().overlay.hold_on(&self.id) {
-            return Err(Rejection::Conflict(format!("{} is held {hold}", self.id)));
+            return Err(Rejection::Conflict(format!(
+                "{} is held {hold}; an operator can end that with `nomadpaas-agent release`",
+                self.id
+            )));
         }
         match action {
             AppAction::Restart(names) => {
@@ -36,7 +39,7 @@ impl App<'_> {
                 self.adjust(|it| it.pin(&component, replicas)).await?;
                 Ok(match replicas {
                     Some(n) => format!("scaling {name} to {n}, until a deploy changes its scaler"),
-                    None => format!("scaling {name} as its document says"),
+                    None => format!("scaling {name} as its app file says"),
                 })
             }
             AppAction::Run(name) => self.run(&self.component(&name)?).await,
@@ -50,7 +53,9 @@ impl App<'_> {
             DesiredState::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
             DesiredState::Remove(_) | DesiredState::Leave => None,
         };
-        found.ok_or_else(|| Rejection::Conflict(format!("it does not run {name} at present")))
+        found.ok_or_else(|| {
+            Rejection::Conflict(format!("the component {name} is not deployed there at present"))
+        })
     }
 
     async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<()> {
@@ -59,7 +64,7 @@ impl App<'_> {
 
     async fn run(&self, Component { name, kind, .. }: &Component) -> Answer<String> {
         let refuse = |why: &str| Err(Rejection::Conflict(format!("{name} {why}")));
-        let Kind::CronTask(schedule, _) = kind else { return refuse("is no cron-task there") };
+        let Kind::CronTask(schedule, _) = kind else { return refuse("is not a cron-task there") };
         if schedule.suspended {
             return refuse("is suspended");
         }

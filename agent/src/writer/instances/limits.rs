@@ -31,7 +31,8 @@ impl StreamLimits {
             return Ok(Permit { limits: self, tenant });
         };
         Err(Rejection::Unavailable(format!(
-            "it is serving {limit} readers of logs and commands {whose}, which is its limit"
+            "{limit} log streams and commands are open {whose}, which is the limit; close one, or \
+             try again later"
         )))
     }
 }

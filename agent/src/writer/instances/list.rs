@@ -57,7 +57,10 @@ impl App<'_> {
         match <[AppAllocation; 1]>::try_from(found) {
             Ok([one]) if one.allocation.client_status == "running" => Ok(one),
             Ok(_) => Err(Rejection::Conflict(format!("the instance {id} is not running"))),
-            Err(_) => Err(Rejection::NotFound(format!("{} has no instance {id}", self.id))),
+            Err(_) => Err(Rejection::NotFound(format!(
+                "{} has no instance {id}; `nomadpaas instances` lists them",
+                self.id
+            ))),
         }
     }
 

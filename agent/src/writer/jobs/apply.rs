@@ -129,7 +129,10 @@ impl<'a> Applier<'a> {
             let counter = self.counter(id).await?;
             let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
             if open.is_some_and(|it| counter.predates(it)) {
-                tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
+                tracing::warn!(
+                    job = id,
+                    "Nomad was restored and may already have run the task, so it is not run again"
+                );
                 self.record.set(with(self.current(), Some(lost), attempt)).await?;
                 return Ok(None);
             }

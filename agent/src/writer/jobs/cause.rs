@@ -22,7 +22,7 @@ pub fn of_placement(failure: &PlacementFailure) -> String {
         .map(|(rule, count)| format!("{} ruled out by {rule}", nodes(count)));
     let reasons: Vec<_> = exhausted.chain(filtered).collect();
     if reasons.is_empty() {
-        return "it cannot be placed: no node is ready in the agent's datacenters".to_owned();
+        return "it cannot be placed: no node is ready in the cluster's datacenters".to_owned();
     }
     format!("it cannot be placed: {}", reasons.join(", "))
 }
@@ -64,7 +64,7 @@ fn of_event(event: &TaskEvent) -> Option<String> {
     let message = &event.display_message;
     Some(match &*event.r#type {
         "Terminated" if event.detail("oom_killed") == "true" => {
-            "ran out of memory and was killed; give it more".to_owned()
+            "ran out of memory and was killed; raise its `memory` in the app file".to_owned()
         }
         "Terminated" if !matches!(event.detail("signal"), "" | "0") => {
             format!("was killed by signal {}", event.detail("signal"))

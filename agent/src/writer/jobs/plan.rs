@@ -34,7 +34,10 @@ impl Decision {
     pub fn suspend(&mut self) {
         if self.changes_nomad() {
             self.step = None;
-            self.condition = Condition::new(Phase::Degraded, "the job is not as it was deployed");
+            self.condition = Condition::new(
+                Phase::Degraded,
+                "the Nomad job differs from what was deployed, and stays so until the hold ends",
+            );
         }
     }
 }
@@ -131,7 +134,8 @@ impl Planner<'_> {
         let live = self.seen.get(id.as_str()).and_then(|seen| seen.job.as_ref());
         if live.is_some_and(|live| !self.owns(id.as_str(), &live.stub)) {
             return Some(format!(
-                "someone else's job is already called {id}; remove it, or rename the component"
+                "a Nomad job that NomadPaaS does not manage is already called {id}; remove it, or \
+                 rename the component"
             ));
         }
         self.policy.violation(component)
@@ -180,8 +184,8 @@ impl Planner<'_> {
                     && registered.is_complete()
                     && live.is_none_or(|it| it.stub.job_modify_index < registered.modify_index) =>
             {
-                let message =
-                    "the task may have run, and Nomad no longer has it; change it to run it again";
+                let message = "the task may have run, but Nomad no longer has its result; to run \
+                               it again, change the task and deploy";
                 return decide(Phase::Failed, message, None);
             }
             _ => {}

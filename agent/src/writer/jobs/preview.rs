@@ -83,7 +83,9 @@ fn caveat(intents: &Intents, app: &AppId, has_failed: bool) -> String {
         (_, Some(Replacement::Override(it))) => {
             format!("overridden {}; nothing changes until that ends", it.note)
         }
-        _ if has_failed => "this revision failed here, and is not tried again".to_owned(),
+        _ if has_failed => "this revision failed here, and is not tried again until you change it \
+                            or run `nomadpaas retry`"
+            .to_owned(),
         _ => String::new(),
     }
 }

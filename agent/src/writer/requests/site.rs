@@ -50,7 +50,12 @@ async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
         SiteRequest::Accept { app, id, version } => {
             local::update(store, Some(app), |decisions| {
                 if let Some(it) = &mut decisions.r#override {
-                    ensure!(it.id() == *id, "the override was replaced meanwhile, {}", it.note);
+                    ensure!(
+                        it.id() == *id,
+                        "the override was replaced meanwhile, {}; review the new one with \
+                         `nomadpaas override list`",
+                        it.note
+                    );
                     it.accepted = Some(*version);
                 }
                 Ok(())

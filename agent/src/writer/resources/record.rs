@@ -148,8 +148,11 @@ impl ClaimEntry<'_, '_> {
         self.save().await?;
         local::ensure(self.term, &encrypted, 1).await?;
         let opened = encrypted.decrypt(self.term.store.data_key());
-        let unreadable =
-            || ReconcileError::Terminal("the cluster's key does not open the password".into());
+        let unreadable = || {
+            ReconcileError::Terminal(
+                "the resource's stored password cannot be decrypted with this cluster's key".into(),
+            )
+        };
         opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
     }
 

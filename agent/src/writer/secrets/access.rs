@@ -94,7 +94,8 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
         && let Some(Difference { what, .. }) = differences.iter().find(|it| it.is_foreign)
     {
         return Err(ReconcileError::Terminal(format!(
-            "someone else made the {what} of {name}; remove it"
+            "the {what} of {name} already exists, and NomadPaaS did not create it; an operator \
+             must remove it"
         )));
     }
     // The tenant may have been deleted, and its rights revoked, since this pass began.
@@ -162,7 +163,9 @@ async fn prepare_vault(cx: &Context<'_>) -> Result<String> {
     let vault = choice::vault(cx)?;
     let login = cx.nomad.vault_login().await?.ok_or_else(|| {
         ReconcileError::Terminal(
-            "this cluster keeps secrets in Vault, and Nomad has it disabled".into(),
+            "this cluster keeps secrets in Vault, but Vault is disabled in Nomad; an operator \
+             must enable it in Nomad's `vault` block"
+                .into(),
         )
     })?;
     if let Some(obstacle) = mounts::ensure(vault, &login).await? {

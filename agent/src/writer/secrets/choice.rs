@@ -106,7 +106,8 @@ pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault> {
     cx.vault.ok_or_else(|| {
         let node = &cx.store.identity.enrolment.node;
         ReconcileError::Terminal(format!(
-            "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR"
+            "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR; an \
+             operator must set that or vault.address there, and restart the agent"
         ))
     })
 }

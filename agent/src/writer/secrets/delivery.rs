@@ -30,7 +30,9 @@ pub async fn reconcile(
     match desired {
         DesiredState::Deliver(secret) => deliver(term, open().await?, secret, version).await,
         DesiredState::Remove => remove(term, open().await?, id).await,
-        DesiredState::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
+        DesiredState::Leave => {
+            Ok(Condition::new(Phase::Pending, "waiting for its tenant to reach this cluster"))
+        }
     }
 }
 
@@ -38,7 +40,7 @@ pub(super) fn decrypt(store: &Store, secret: &EncryptedSecret) -> Result<Items> 
     let content = secret.decrypt(store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         ReconcileError::Terminal(format!(
-            "the cluster's key does not open the secret {path}; set it again"
+            "the secret {path} cannot be decrypted with this cluster's key; set its value again"
         ))
     })?;
     Ok(content.data.into_iter().map(|(key, value)| (key.to_string(), value)).collect())
@@ -67,7 +69,10 @@ pub(super) async fn deliver(
     match plan::step(&wanted, version, recorded, found.as_ref()) {
         Step::Keep => {}
         Step::Refuse => {
-            let message = format!("someone else made {place}; remove that, or use another path");
+            let message = format!(
+                "{place} already exists, and NomadPaaS did not create it; remove it, or use \
+                 another path"
+            );
             return Err(ReconcileError::Terminal(message));
         }
         step @ (Step::Write | Step::Repair) => {

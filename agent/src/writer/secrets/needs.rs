@@ -38,8 +38,10 @@ pub async fn require(term: &Term<'_>, env: &EnvId, component: &Component) -> Res
         let (given, found) =
             (source::given(term.store, env, path).await?, backend.read(path).await?);
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
-            let lack =
-                format!("waiting for the secret {path}: the cluster has another at that path");
+            let lack = format!(
+                "waiting for the secret {path}: the cluster already has a value at that path that \
+                 NomadPaaS did not create; remove that value, or use another path"
+            );
             return Err(pending(lack));
         }
         if component.tasks.iter().any(|task| task.pull_secret() == Some(path)) {

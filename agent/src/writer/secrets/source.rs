@@ -56,7 +56,10 @@ pub(super) fn select<'a>(
 ) -> Result<Items, String> {
     let items = items.ok_or_else(|| match path.claim() {
         Some(claim) => format!("waiting for the resource {claim} to be ready"),
-        None => format!("waiting for the secret {path}, which is not set"),
+        None => format!(
+            "waiting for the secret {path}, which is not set; set it with `nomadpaas secret set \
+             {path} KEY=VALUE`"
+        ),
     })?;
     let item = |key: &str| match items.get(key) {
         Some(value) => Ok((key.to_owned(), value.clone())),

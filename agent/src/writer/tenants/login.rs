@@ -176,14 +176,15 @@ fn plan_method(
             return Ok(None);
         }
         return Err(ReconcileError::Terminal(format!(
-            "the Consul auth method {name} is not the platform's, and cannot admit tenants: add \
-             {CONSUL_AUDIENCE} to its BoundAudiences, and map {CLAIM} to itself in its ClaimMappings"
+            "the Consul auth method {name} was not created by NomadPaaS, and tenants' workloads \
+             cannot log in with it: add {CONSUL_AUDIENCE} to its BoundAudiences, and map {CLAIM} \
+             to itself in its ClaimMappings"
         )));
     }
     Ok(if seen == wanted {
         None
     } else if seen == method(name, &seen.config.keys) {
-        change(Step::UpdateMethod(wanted), "had other keys than Nomad", true)
+        change(Step::UpdateMethod(wanted), "did not have Nomad's current signing keys", true)
     } else {
         change(Step::UpdateMethod(wanted), "had other settings", false)
     })

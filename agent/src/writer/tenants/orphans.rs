@@ -132,7 +132,8 @@ pub async fn remove(
     }
     if term.store.intents().overlay.cluster_hold().is_some() {
         return Err(ReconcileError::retry(
-            "waiting for the hold to end, to remove what a deleted tenant has here",
+            "waiting for the hold to end before removing what a deleted tenant left on this \
+             cluster",
         ));
     }
     Box::pin(teardown::tear_down(term, env, scope)).await
@@ -164,8 +165,8 @@ pub fn conflict(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
     cx.tenant_cache.note_conflict(&env.tenant, owner.id);
     inventory::refresh(cx);
     ReconcileError::Terminal(format!(
-        "this cluster has another tenant of that name, with the id {}; if the two are one, run \
-         `nomadpaas tenant merge`",
+        "this cluster has another tenant of that name, with the id {}; if both are the same team, \
+         run `nomadpaas tenant merge NAME`",
         owner.id
     ))
 }

@@ -14,7 +14,7 @@ use crate::model::error::{ApiError, ReconcileError, Result};
 use crate::writer::{Context, Term, jobs};
 
 const FINAL_CHECK: ReconcileError =
-    ReconcileError::retry("waiting for a last look at what the deleted tenant had");
+    ReconcileError::retry("waiting for a final check that nothing of the deleted tenant is left");
 const EMPTYING: ReconcileError =
     ReconcileError::retry("waiting for Consul to empty the tenant's namespace");
 
@@ -140,8 +140,8 @@ impl Remains {
         let (namespace, prefix) = (env.namespace(), env.service_prefix());
         let foreign = |kind: &str, name: &str, remedy: &str| {
             Some(ReconcileError::Terminal(format!(
-                "the {kind} {name} in the Nomad namespace {namespace} is not the platform's; \
-                 {remedy} it"
+                "the {kind} {name} in the Nomad namespace {namespace} is not managed by \
+                 NomadPaaS; {remedy} it so that the namespace can be removed"
             )))
         };
         let running = || self.jobs.iter().filter(|job| !job.stop && !job.is_dead());
@@ -153,8 +153,8 @@ impl Remains {
         }
         if let Some(volume) = self.volumes.first().filter(|_| !self.may_destroy_data) {
             return Some(ReconcileError::Terminal(format!(
-                "no deletion named the data in the volume {}; run `nomadpaas volume delete` to \
-                 erase it",
+                "the volume {} may hold data, and the deletion did not ask to erase it; run \
+                 `nomadpaas volume delete NAME` to erase it",
                 volume.name
             )));
         }
@@ -222,7 +222,10 @@ mod tests {
         for (remains, reason) in [
             (Remains { jobs, ..idle.clone() }, "the job legacy"),
             (Remains { volumes, ..idle.clone() }, "the host volume backups"),
-            (Remains { volumes: vec![retained], ..idle.clone() }, "no deletion named the data"),
+            (
+                Remains { volumes: vec![retained], ..idle.clone() },
+                "the deletion did not ask to erase it",
+            ),
             (Remains { allocations: vec![running], ..idle.clone() }, "allocations to end"),
         ] {
             let (steps, outcome) = remains.plan(&env);

@@ -37,8 +37,9 @@ pub async fn fetch(
         }
         return Err(not_yet());
     };
-    let token = token
-        .ok_or_else(|| Rejection::Conflict("its Consul has no ACLs, so needs no token".into()))?;
+    let token = token.ok_or_else(|| {
+        Rejection::Conflict("Consul has no ACLs there, so no token is needed".into())
+    })?;
     if rotate {
         let session = cx.tenant_cache.session()?;
         let term = Term::new(cx, &session);

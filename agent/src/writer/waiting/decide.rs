@@ -24,7 +24,7 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
         && let Some(hold) = intents.overlay.hold_on(id)
     {
         return Decision::Blocked(format!(
-            "held {hold}; `nomadpaas-agent release` on a node ends that"
+            "held {hold}; to end the hold, run `nomadpaas-agent release` on a node"
         ));
     }
     let Body::Removal(removal) = &waiting.body else { return Decision::Allowed };
@@ -50,7 +50,7 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
                     && app.components.iter().any(|it| it.secrets().contains(&secret.path))
             };
             return running().find(reads).map_or(Decision::Allowed, |app| {
-                Decision::Blocked(format!("{} still runs here, and reads it", app.id))
+                Decision::Blocked(format!("{} still runs here, and reads this secret", app.id))
             });
         }
         ObjectKey::Certificate(_) => Vec::new(),
@@ -69,7 +69,10 @@ fn protection(intents: &Intents, id: &AppId, removal: &Intent) -> Option<String>
         return Some(format!("{id} is held {hold}"));
     }
     let Replacement::Override(it) = decisions.replacement(Some(removal))? else { return None };
-    Some(format!("{id} is overridden {}; `nomadpaas override revert` lets it go", it.note))
+    Some(format!(
+        "{id} is overridden {}; run `nomadpaas override revert` to let the removal go ahead",
+        it.note
+    ))
 }
 
 #[cfg(test)]

@@ -166,17 +166,21 @@ impl Parser<'_> {
         let quote = quote.with_context(|| self.expected("text in backticks"))?;
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         loop {
-            match characters.next().context("the rule ends inside a text")? {
+            match characters.next().context("the rule has a string with no closing quote")? {
                 end if end == quote => break,
                 '\\' if quote == '"' => {
                     let escaped = characters.next().filter(|it| matches!(it, '\\' | '"'));
-                    text.push(escaped.context("the rule has an escape; use backticks")?);
+                    text.push(
+                        escaped.context(
+                            "the rule has a backslash escape; put the string in backticks",
+                        )?,
+                    );
                 }
                 control if control.is_control() => bail!("the rule has a control character"),
                 character => text.push(character),
             }
         }
-        ensure!(!text.is_empty(), "the rule has an empty text");
+        ensure!(!text.is_empty(), "the rule has an empty string");
         self.rest = characters.as_str();
         Ok(text)
     }

@@ -17,9 +17,11 @@ use crate::node::edge::verification;
 use crate::node::ports::Replica;
 
 pub const NONE_PASSING: &str = "has no passing instance";
-const NO_MESH_CERTIFICATE: &str = "is in the mesh, for which Consul gives the edge no certificate";
-const NONE_VERIFIED: &str =
-    "has no passing instance at a port that Nomad shows the agent as its environment's";
+const NO_MESH_CERTIFICATE: &str = "is in the mesh, and Consul gives the edge no certificate for \
+                                   the mesh; an operator can see why with `nomadpaas-agent \
+                                   status`";
+const NONE_VERIFIED: &str = "has no passing instance at an address and port that Nomad gave to \
+                             this environment; the edge uses no others";
 const NONE_REGISTERED: &str =
     "is served without health checks, by replicas that are missing from Consul";
 
@@ -76,8 +78,12 @@ impl App {
                 let rule = traefik::rule(host, &ingress.path);
                 if **owners.apps.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
                     owners.outranked.push((service, rule));
-                    problem =
-                        Some(route_condition(Phase::Failed, &route, "is served by a newer app"));
+                    problem = Some(route_condition(
+                        Phase::Failed,
+                        &route,
+                        "is served by a newer app that has the same host and path; change the \
+                         ingress of one of them",
+                    ));
                     continue;
                 }
                 let tls = ingress.options.tls.as_ref();

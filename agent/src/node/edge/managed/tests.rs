@@ -27,7 +27,11 @@ fn of_two_apps_with_one_address_the_newer_has_it() {
         .routes(&Catalog::default(), &Identity::Unknown, Some(&PortOwners::default()))
         .unwrap();
     assert!(matches!(&routes[..], [route] if route.name.contains("newer")));
-    assert_eq!(condition(&managed).message, "shop.acme.test/ is served by a newer app");
+    assert_eq!(
+        condition(&managed).message,
+        "shop.acme.test/ is served by a newer app that has the same host and path; change the \
+         ingress of one of them"
+    );
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl<'a> Labels<'a> {
                     continue;
                 }
                 let Some((protocol, role, of)) = section_of(protocol, section) else {
-                    faults.push(anyhow!("{entries} is nothing that Traefik knows"));
+                    faults.push(anyhow!("{entries} is not a Traefik setting"));
                     continue;
                 };
                 for entry in entries.children.values() {
@@ -183,7 +183,7 @@ impl<'a> Node<'a> {
         let mut record = Map::new();
         for child in self.children.values() {
             let field = fields.iter().find(|field| field.name.eq_ignore_ascii_case(child.step));
-            let field = field.with_context(|| format!("{child} is no field of Traefik 3"))?;
+            let field = field.with_context(|| format!("{child} is not a field of Traefik 3"))?;
             ensure!(field.since <= release, "{child} needs Traefik 3.{}", field.since.0);
             record.extend(child.read(&field.of, release)?.map(|it| (field.name.to_owned(), it)));
         }
@@ -247,7 +247,7 @@ mod tests {
     #[test]
     fn what_would_break_the_file_is_a_fault_that_names_the_tag() {
         for (tag, fault) in [
-            ("retry.tries=1", "retry.tries is no field of Traefik 3"),
+            ("retry.tries=1", "retry.tries is not a field of Traefik 3"),
             ("retry.attempts=9223372036854775808", "retry.attempts must be an integer"),
             ("retry.attempts.x=1", "retry.attempts has no fields"),
             ("retry.initialInterval=1d", "retry.initialInterval must be a duration, such as 10s"),

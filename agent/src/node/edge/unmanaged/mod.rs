@@ -163,7 +163,10 @@ impl UnmanagedRoutes {
             for route in cached.routes.iter().flatten() {
                 match *hosts.entry(&route.host).or_insert(name) {
                     owner if owner == name => routes.push(route.clone()),
-                    owner => faults.push(format!("meta domain: {owner:?} has {}", route.host)),
+                    owner => faults.push(format!(
+                        "meta domain: the service {owner:?} already serves {}",
+                        route.host
+                    )),
                 }
             }
             if !faults.is_empty() {

@@ -66,7 +66,10 @@ impl Names {
     fn resolve(&mut self, from: &Key, role: Option<Role>, reference: &str) -> Result<String> {
         let name = local(reference);
         if let Some((name, provider)) = name.split_once('@') {
-            ensure!(provider != "file" || !is_ours(name), "{reference:?} is the platform's own");
+            ensure!(
+                provider != "file" || !is_ours(name),
+                "{reference:?} is reserved for NomadPaaS"
+            );
             return Ok(reference.to_owned());
         }
         let shared = format!("{SHARED}{name}");

@@ -118,14 +118,17 @@ fn add_servers(
 fn add_server(service: &mut Value, protocol: Protocol, instance: &Instance) -> Result<()> {
     let balancer = service.get_mut("loadBalancer").and_then(Value::as_object_mut);
     let balancer = balancer.context("tags can only define a loadBalancer")?;
-    let host = instance.host.as_ref().context("its address is no IP address or host name")?;
+    let host = instance.host.as_ref().context("its address is not an IP address or a host name")?;
     let mut server = balancer.remove("server").unwrap_or_else(|| json!({}));
     let mut take = |field| server.as_object_mut().and_then(|server| server.remove(field));
     let (scheme, port) = (take("scheme").unwrap_or_default(), take("port"));
     let scheme = texts(&scheme).next();
 
     if texts(&server["url"]).next().is_some() {
-        ensure!(scheme.is_none() && port.is_none(), "it has a url, and a scheme or port too");
+        ensure!(
+            scheme.is_none() && port.is_none(),
+            "it has both a url and a scheme or port; set only one of them"
+        );
     } else {
         let address = host.with_port(port.map_or(Ok(instance.port), serde_json::from_value)?);
         match protocol {

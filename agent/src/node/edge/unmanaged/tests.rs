@@ -124,7 +124,7 @@ fn a_router_that_reaches_for_what_is_a_tenants_is_refused() {
             &["http.routers.r.rule=Host(`*.acme.example`)", "http.routers.r.tls.options=o@file"][..],
             "TLS",
         ),
-        (&["http.routers.r.service=acme--default--shop@file"], "the platform's own"),
+        (&["http.routers.r.service=acme--default--shop@file"], "reserved for NomadPaaS"),
         (&["tcp.routers.r.rule=HostSNI(`*`)"], "an entry point of its own"),
     ] {
         let routing = route([("thief", instance(1, tags))]);
@@ -190,7 +190,7 @@ fn meta_gives_each_free_host_one_route() {
     assert_eq!(*route.backends, ["10.0.0.1:1", "10.0.0.1:2"]);
     assert_eq!(route.options.health_check.as_ref().unwrap().interval.as_secs(), 3);
     let expected = [
-        r#"b: meta domain: "a" has a.test"#,
+        r#"b: meta domain: the service "a" already serves a.test"#,
         "d: meta health_timeout must be a duration from 100ms to 24h",
     ];
     assert_eq!(reasons(&routing), expected);

@@ -111,10 +111,15 @@ pub async fn delete(
         _ => intent.owner == Some(tenant),
     });
     if !is_theirs {
-        return Err(Rejection::Conflict(format!("it has another tenant called {}", app.tenant)));
+        return Err(Rejection::Conflict(format!(
+            "the volume belongs to another tenant called {}",
+            app.tenant
+        )));
     }
     if let Some(hold) = intents.overlay.hold_on(app) {
-        return Err(Rejection::Conflict(format!("{app} is held {hold}")));
+        return Err(Rejection::Conflict(format!(
+            "{app} is held {hold}; an operator can end that with `nomadpaas-agent release`"
+        )));
     }
     let session = cx.tenant_cache.session()?;
     let term = Term::new(cx, &session);

@@ -124,8 +124,8 @@ impl<'e> Controller<'_, '_, 'e> {
             Progress::Unplaced(why) if goal.is_some_and(|goal| goal.is_served_by(&run)) => {
                 let phase =
                     if run.action == Action::Check { Phase::Degraded } else { Phase::Progressing };
-                let unplaced =
-                    why.map(|why| Condition::new(phase, format!("OpenTofu is due, and {why}")));
+                let unplaced = why
+                    .map(|why| Condition::new(phase, format!("OpenTofu needs to run, but {why}")));
                 return Ok(Some(unplaced.unwrap_or_else(|| self.during(&run, goal))));
             }
             Progress::Unplaced(_) | Progress::Lost => {

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::translate::run::{Action, Run};
 use serde::{Deserialize, Serialize};
 
-pub const DRIFTED: &str = "the resource is no longer as its module has it";
+pub const DRIFTED: &str = "the resource has drifted: it no longer matches its OpenTofu module";
 
 /// A cloud's errors often pass, so a failed run is tried again: after this, and then after twice
 /// as long each time.
@@ -104,7 +104,9 @@ impl Goal<'_> {
             return Condition::new(Phase::Pending, "OpenTofu has yet to run");
         };
         let (phase, what, why) = match (verdict, action) {
-            (RunResult::Done, _) => return Condition::new(Phase::Healthy, "as its module has it"),
+            (RunResult::Done, _) => {
+                return Condition::new(Phase::Healthy, "the resource matches its OpenTofu module");
+            }
             (RunResult::Drifted, _) => return Condition::new(Phase::Degraded, DRIFTED),
             (RunResult::Failed(why), Action::Check) => (Phase::Degraded, "check for drift", why),
             (RunResult::Failed(why), Action::Apply) => (Phase::Failed, "apply the module", why),

@@ -58,7 +58,8 @@ impl<'a> Runner<'a> {
         if seen.job.as_ref().is_some_and(|job| !job.stub.is_managed(self.namespace.as_str())) {
             let Self { job, namespace, .. } = self;
             return Err(ReconcileError::Terminal(format!(
-                "someone else's job in {namespace} is called {job}; remove it"
+                "a job in {namespace} that NomadPaaS does not manage is already called {job}; \
+                 remove it"
             )));
         }
         Ok(seen)

@@ -68,7 +68,10 @@ impl State {
     fn decode(&self, bytes: &[u8]) -> Result<Contents> {
         let state = serde_json::from_slice::<Value>(bytes).ok();
         let state = state.filter(|it| it.get("encrypted_data").is_none());
-        let unreadable = format!("{} in Consul is no plain state of OpenTofu", self.key());
+        let unreadable = format!(
+            "{} in Consul cannot be read as OpenTofu state; it is damaged or encrypted",
+            self.key()
+        );
         state
             .and_then(|it| Contents::deserialize(it).ok())
             .ok_or(ReconcileError::Terminal(unreadable))
