@@ -46,6 +46,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(ApiError(Problem { status: 401, .. })) = error.downcast_ref() {
         terminal::hint("sign in again with", "login");
     }
+    if message.contains("its writer is not connected") {
+        terminal::hint("an admin can check the cluster's agents with", "cluster list");
+    }
     if let Some(Exit::Unhealthy { app, .. }) = error.downcast_ref() {
         terminal::hint("see what it printed with", format_args!("logs {app}"));
     }

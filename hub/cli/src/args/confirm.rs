@@ -9,7 +9,7 @@ use crate::terminal::{self, Text, Tone, text};
 
 #[derive(clap::Args)]
 pub struct Confirm {
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(short, long, env = "NOMADPAAS_YES", hide_env = true, value_parser = FalseyValueParser::new())]
     pub yes: bool,
 }

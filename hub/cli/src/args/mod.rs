@@ -16,8 +16,12 @@ pub use target::{App, AppArgs, AppRef, EnvFlags, Scope, TenantFlag};
 pub use wait::{Deadline, Timeout, WaitFlags};
 
 /// Parses an enum's variant by its name in the API.
-pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
-    T::deserialize(StrDeserializer::new(name))
+pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, String> {
+    T::deserialize(StrDeserializer::<Error>::new(name)).map_err(|error| {
+        let text = error.to_string();
+        text.rsplit_once(", expected ")
+            .map_or_else(|| text.clone(), |(_, known)| format!("use {known}"))
+    })
 }
 
 /// Joins values with commas, for an API filter that matches any of them.
@@ -28,8 +32,8 @@ pub fn any_of(values: &[impl std::fmt::Display]) -> Option<String> {
 
 #[derive(clap::Args)]
 pub struct ForceGit {
-    /// Go ahead although a Git source owns it, which leaves it out of sync, or the change would hurt
-    /// a running app
+    /// Make the change even if it would harm a running app, or a Git source owns the object (which
+    /// then goes out of sync)
     #[arg(long)]
     pub force: bool,
 }

@@ -20,8 +20,8 @@ pub const DEFAULT_FILE: &str = "app.yaml";
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A file of Applications and Resources, a folder of such files, or - for standard input. May be
-    /// repeated [default: app.yaml]
+    /// A file of apps and claims, a folder of such files, or - for standard input. May be repeated
+    /// [default: app.yaml]
     #[arg(short, long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
 }
@@ -81,7 +81,11 @@ impl Source {
     fn paths(&self) -> Result<Vec<PathBuf>> {
         if self.files.is_empty() {
             let exists = Path::new(DEFAULT_FILE).exists();
-            ensure!(exists, "there is no {DEFAULT_FILE} here; give -f, or run `nomadpaas init`");
+            ensure!(
+                exists,
+                "there is no {DEFAULT_FILE} here; name a file with -f, or create one with \
+                 `nomadpaas init`"
+            );
             return Ok(vec![DEFAULT_FILE.into()]);
         }
         let mut paths = Vec::new();
@@ -117,14 +121,20 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// The app in `./app.yaml`.
 pub fn local_app() -> Result<AppRef> {
     let path = Path::new(DEFAULT_FILE);
-    ensure!(path.exists(), "name an app, or run this where its {DEFAULT_FILE} is");
+    ensure!(
+        path.exists(),
+        "there is no {DEFAULT_FILE} in this folder, so name an app; `nomadpaas apps` lists them"
+    );
     match oam::parse(&Input::read(path)?.bytes).as_deref() {
         Ok([only]) => Ok(AppRef::Name(only.app.name.clone())),
         Ok(several) => {
             let names = human::list(several.iter().map(|it| &it.app.name));
             bail!("name one of the apps in {DEFAULT_FILE}: {names}")
         }
-        Err(_) => bail!("name an app, since {DEFAULT_FILE} has errors"),
+        Err(_) => bail!(
+            "cannot read the app's name from {DEFAULT_FILE}, which has errors; name an app, \
+             or run `nomadpaas plan` to see them"
+        ),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::hub::{Call, Hub};
 
 #[derive(clap::Args)]
 pub struct TenantFlag {
-    /// The tenant's name or id [default: the context's]
+    /// The tenant's name or id [default: the current context's tenant]
     #[arg(short, long, value_name = "NAME")]
     pub tenant: Option<TenantRef>,
 }
@@ -23,7 +23,10 @@ pub struct TenantFlag {
 impl TenantFlag {
     pub fn resolve(&self, context: &Context) -> Result<TenantRef> {
         let tenant = self.tenant.as_ref().or(context.tenant.as_ref()).cloned();
-        tenant.context("give --tenant, or choose one with `nomadpaas context set --tenant NAME`")
+        tenant.context(
+            "no tenant is selected; give --tenant, or choose one with `nomadpaas context set \
+             --tenant NAME`",
+        )
     }
 }
 
@@ -31,7 +34,7 @@ impl TenantFlag {
 pub struct EnvFlags {
     #[command(flatten)]
     pub owner: TenantFlag,
-    /// The environment [default: the context's, or default]
+    /// The environment [default: the current context's, or else "default"]
     #[arg(short, long, value_name = "NAME")]
     pub env: Option<EnvName>,
 }

@@ -18,10 +18,10 @@ const POLL: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 pub struct WaitFlags {
-    /// Follow progress, and exit with the outcome [default: in a terminal]
+    /// Show progress until the work is done, and fail if it fails [default: on in a terminal]
     #[arg(short, long, conflicts_with = "detach")]
     wait: bool,
-    /// Return as soon as the hub has taken it
+    /// Return as soon as the hub has accepted the request, without waiting
     #[arg(short, long, conflicts_with = "timeout")]
     detach: bool,
     #[command(flatten)]
@@ -38,7 +38,7 @@ impl WaitFlags {
 
 #[derive(clap::Args)]
 pub struct Timeout {
-    /// How long to follow progress [default: 10m]
+    /// How long to wait, such as 90s or 5m. The work continues after a timeout [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
 }
@@ -76,7 +76,7 @@ impl Deadline {
                     Err(error) if ApiError::is(&error, StatusCode::NOT_FOUND) => check(None)?,
                     Err(error) if is_transient(&error) => ControlFlow::Continue(vec![Row::new(
                         "hub",
-                        Tone::Warning.on("away"),
+                        Tone::Warning.on("unreachable"),
                         error,
                     )]),
                     Err(error) => return Err(error),
@@ -94,7 +94,8 @@ impl Deadline {
             end = poll => return end,
             _ = ctrl_c() => {
                 progress.leave_on_screen();
-                return Err(Exit::Interrupted(format!("no longer waiting for {work}, which goes on")).into());
+                let message = format!("no longer waiting for {work}; it continues in the background");
+                return Err(Exit::Interrupted(message).into());
             }
             () = sleep(self.timeout.saturating_sub(self.started.elapsed())) => {}
         }

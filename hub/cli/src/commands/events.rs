@@ -17,33 +17,33 @@ const RECONNECT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Events {
-    /// Only this app's: its name, or TENANT/ENV/APP
+    /// Show only events of this app, given as its name or TENANT/ENV/APP
     app: Option<AppRef>,
-    /// Only this tenant's
+    /// Show only events of this tenant
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantName>,
-    /// Only this environment's
+    /// Show only events of this environment
     #[arg(short, long, value_name = "NAME")]
     env: Option<EnvName>,
-    /// Only this cluster's
+    /// Show only events of this cluster
     #[arg(long, value_name = "NAME")]
     cluster: Option<ClusterName>,
-    /// Only these types, such as app.deploy or 'cluster.*'
+    /// Show only these types of event, such as app.deploy or 'cluster.*'
     #[arg(long = "type", value_name = "TYPE,...", value_delimiter = ',')]
     types: Vec<String>,
-    /// Only this caller's, such as key:acme/ci
+    /// Show only events caused by this caller, such as key:acme/ci
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
-    /// Only those of the request with this id
+    /// Show only events caused by the request with this id
     #[arg(long, value_name = "ID")]
     request: Option<String>,
-    /// From this long ago, such as 2h, or from an RFC 3339 time
+    /// Show events since this time: a duration ago such as 2h, or an RFC 3339 time
     #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<DateTime<Utc>>,
-    /// Up to this long ago, or this time
+    /// Show events before this time, written as for --since
     #[arg(long, value_name = "WHEN", value_parser = parse_time, conflicts_with = "follow")]
     until: Option<DateTime<Utc>>,
-    /// How many of the newest to show
+    /// How many of the newest events to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 30)]
     limit: usize,
     /// Keep showing events as they happen

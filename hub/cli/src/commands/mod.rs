@@ -47,7 +47,7 @@ pub struct Options {
     /// The saved context to use [default: the current one]
     #[arg(long, global = true, value_name = "NAME", env = "NOMADPAAS_CONTEXT", hide_env = true)]
     context: Option<String>,
-    /// The form of the result
+    /// The output format
     #[arg(
         short = 'o',
         long = "output",
@@ -116,8 +116,8 @@ impl Options {
 /// The command line, with a help text that groups the commands. clap would list them all as one.
 pub fn tree() -> clap::Command {
     let groups = [
-        group::<app::Ship>("Ship"),
-        group::<app::Inspect>("Look"),
+        group::<app::Ship>("Deploy"),
+        group::<app::Inspect>("Inspect"),
         group::<app::Operate>("Operate"),
         group::<git::Git>("From Git"),
         group::<tenancy::Tenancy>("Tenants"),

@@ -61,7 +61,10 @@ impl Contexts {
             format: u32,
         }
         let Label { format } = from_toml(text)?;
-        ensure!(format <= FORMAT, "a newer release wrote it (format {format})");
+        ensure!(
+            format <= FORMAT,
+            "a newer release wrote it (format {format}); upgrade the nomadpaas command"
+        );
         let saved: Self = from_toml(text)?;
         if let Some(name) = &saved.current {
             saved.get(name).context("`current` is wrong")?;
@@ -71,7 +74,7 @@ impl Contexts {
 
     /// Writes the file, and returns its path.
     pub fn save(&self) -> Result<PathBuf> {
-        let path = Self::path().context("set HOME or NOMADPAAS_CONFIG, to have a place for it")?;
+        let path = Self::path().context("cannot save the context: set HOME or NOMADPAAS_CONFIG")?;
         write_privately(&path, &toml::to_string(self)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
@@ -150,6 +153,7 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_told_apart_from_damage() {
-        assert_eq!(error("format = 2\nhubs = []"), "a newer release wrote it (format 2)");
+        let expected = "a newer release wrote it (format 2); upgrade the nomadpaas command";
+        assert_eq!(error("format = 2\nhubs = []"), expected);
     }
 }

@@ -119,7 +119,8 @@ impl Call<'_> {
         let response = call.open().await?;
         ensure!(
             response.status() == StatusCode::SWITCHING_PROTOCOLS,
-            "{} opened no WebSocket; a proxy in front of the hub must pass them on",
+            "{} opened no WebSocket; a proxy in front of the hub must forward WebSocket \
+             connections",
             call.hub
         );
         Ok(Socket::from_raw_socket(response.upgrade().await?, Role::Client, None).await)
@@ -184,6 +185,10 @@ fn unreachable(hub: &Address, error: reqwest::Error) -> anyhow::Error {
         "; if it serves TLS, start its address with https://"
     } else if cause.contains("InvalidContentType") {
         "; if it serves plain HTTP, start its address with http://"
+    } else if cause.contains("Connection refused") {
+        "; check the address and port, and that the hub is running"
+    } else if cause.contains("failed to lookup address") {
+        "; check the host name in the address"
     } else {
         ""
     };

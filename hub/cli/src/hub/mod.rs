@@ -28,7 +28,7 @@ pub struct Hub {
 impl Hub {
     pub fn new(address: Address, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
         let is_plain = token.chars().all(|it| it.is_ascii_graphic());
-        ensure!(is_plain, "a key or token is one word of ASCII characters, and this one is not");
+        ensure!(is_plain, "the key or token is not one word of ASCII characters; copy it again");
         let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))?;
         bearer.set_sensitive(true);
 

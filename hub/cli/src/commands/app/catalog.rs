@@ -15,18 +15,19 @@ const HEADER: [&str; 6] = ["NAME", "KIND", "PHASE", "CLUSTERS", "GIT", "DEPENDS 
 
 #[derive(clap::Args)]
 pub struct Catalog {
-    /// Only those whose name contains this
+    /// Show only names that contain this text
     name: Option<String>,
-    /// Only this tenant's [default: all that you may see]
+    /// Show only this tenant [default: all that you may see]
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantName>,
-    /// Only this environment's [default: all]
+    /// Show only this environment [default: all]
     #[arg(short, long, value_name = "NAME")]
     env: Option<EnvName>,
-    /// Only those that some environment has in these phases, such as degraded,failed
+    /// Show only entries that are in one of these phases in some environment, such as
+    /// degraded,failed
     #[arg(long, value_name = "PHASE,...", value_delimiter = ',', value_parser = variant::<Phase>)]
     phase: Vec<Phase>,
-    /// Print all that you may see as Backstage entities, in YAML
+    /// Print the whole catalog as Backstage entities, in YAML
     #[arg(long, conflicts_with_all = ["name", "tenant", "env", "phase"])]
     backstage: bool,
 }

@@ -20,7 +20,8 @@ pub struct Delete {
     /// Delete the app's volumes and their data too
     #[arg(long)]
     volumes: bool,
-    /// Go ahead even past a cluster's deletion budget, and although a Git source owns it
+    /// Delete it even if that exceeds a cluster's deletion budget, a Git source owns it, or another
+    /// app reads a secret that its file defines
     #[arg(long)]
     force: bool,
     #[command(flatten)]

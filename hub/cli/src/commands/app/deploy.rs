@@ -31,8 +31,8 @@ pub struct Request {
     pub source: Source,
     #[command(flatten)]
     pub flags: EnvFlags,
-    /// Go ahead although a Git source owns an app, or this swaps data for an empty volume, takes
-    /// another app's requests or drops a secret that another app reads
+    /// Deploy even if a Git source owns the app, or the deploy would replace data with an empty
+    /// volume, take another app's requests or remove a secret that another app reads
     #[arg(long)]
     pub force: bool,
 }

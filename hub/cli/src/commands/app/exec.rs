@@ -34,13 +34,13 @@ const CHUNK_BYTES: usize = 16 * 1024;
 pub struct Exec {
     #[command(flatten)]
     selection: Selection,
-    /// In this instance [default: any that is running]
+    /// The instance to run the command in [default: any that is running]
     #[arg(short, long, value_name = "ID")]
     instance: Option<InstanceId>,
-    /// In this container [default: the component's main one]
+    /// The container to run the command in [default: the component's main one]
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
-    /// Give the command no terminal, even if this one has one
+    /// Do not give the command a terminal (TTY)
     #[arg(short = 'T', long)]
     no_tty: bool,
     /// The command and its arguments

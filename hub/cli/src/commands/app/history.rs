@@ -14,7 +14,7 @@ use crate::terminal::{self, Report, Text, Tone, cells, human, text};
 pub struct History {
     #[command(flatten)]
     app: AppArgs,
-    /// Print this revision's document, without the values of inline secrets
+    /// Print this revision's app file, with the values of inline secrets hidden
     #[arg(short, long, value_name = "N")]
     revision: Option<u32>,
 }
@@ -77,7 +77,7 @@ impl Diff {
         let call = self.app.resolve(&cli.context)?.get(&cli.hub, "diff");
         let diff: RevisionDiff = call.query("from", self.from).query("to", self.to).read().await?;
         if cli.out.is_text() && diff.diff.is_empty() && diff.changed_secrets.is_empty() {
-            terminal::note("the two revisions ask for the same");
+            terminal::note("the two revisions do not differ");
         }
         cli.out.show(&diff, |report| draw(report, &diff))
     }

@@ -21,23 +21,24 @@ const SAMPLE_IMAGE: &str = "busybox:1.37";
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// The app's name [default: this folder's]
+    /// The app's name [default: the current folder's name]
     name: Option<AppName>,
-    /// What kind of app it is
+    /// The type of the app's component
     #[arg(long = "type", value_name = "TYPE", default_value = "webservice")]
     kind: Kind,
-    /// The container image [default: a sample that runs as it is]
+    /// The container image [default: a sample that runs without changes]
     #[arg(long)]
     image: Option<String>,
     /// The port that a webservice listens on
     #[arg(long, default_value = "8080")]
     port: NonZeroU16,
-    /// The host that a webservice is reached at [default: the app's name in the tenant's domain]
+    /// The host name at which visitors reach a webservice [default: the app's name under the
+    /// tenant's domain]
     #[arg(long)]
     host: Option<Hostname>,
     #[command(flatten)]
     owner: TenantFlag,
-    /// Where to write it; - for standard output
+    /// The file to write, or - for standard output
     #[arg(short, long, value_name = "PATH", default_value = DEFAULT_FILE)]
     file: PathBuf,
     /// Replace the file if it exists
@@ -47,9 +48,13 @@ pub struct Init {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kind {
+    /// A service that answers HTTP requests
     Webservice,
+    /// A long-running process that serves no requests
     Worker,
+    /// A job that runs once
     Task,
+    /// A job that runs on a schedule
     CronTask,
 }
 
@@ -58,12 +63,16 @@ impl Init {
         let name = self.name.take().map_or_else(folder_name, Ok)?;
         if self.kind == Kind::Webservice && self.host.is_none() {
             self.host = self.default_host(options, &name).await.unwrap_or_else(|error| {
-                terminal::warn(format_args!("the app gets no host: {error:#}"));
+                terminal::warn(format_args!(
+                    "cannot look up the tenant's domain, so the app gets no host; give --host \
+                     to set one: {error:#}"
+                ));
                 None
             });
         }
         let document = self.document(&name);
-        oam::parse(document.as_bytes()).map_err(|it| anyhow!("that makes no valid app: {it}"))?;
+        oam::parse(document.as_bytes())
+            .map_err(|it| anyhow!("these options do not make a valid app: {it}"))?;
         if self.file.as_os_str() == "-" {
             return Ok(io::stdout().write_all(document.as_bytes())?);
         }
@@ -168,7 +177,9 @@ fn folder_name() -> Result<AppName> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let parts = name.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
     let name = parts.collect::<Vec<_>>().join("-").parse().ok();
-    name.context("this folder's name cannot be an app's; give one, as in `nomadpaas init shop`")
+    name.context(
+        "this folder's name is not a valid app name; give a name, as in `nomadpaas init shop`",
+    )
 }
 
 #[cfg(test)]

@@ -19,10 +19,10 @@ use crate::terminal::{self, Format, Text, Tone, cells, human, text};
 pub struct Selection {
     #[command(flatten)]
     app: AppArgs,
-    /// Only this component
+    /// Limit the command to this component
     #[arg(short, long, value_name = "NAME")]
     component: Option<ComponentName>,
-    /// Only on this cluster
+    /// Limit the command to this cluster
     #[arg(long, value_name = "NAME")]
     cluster: Option<ClusterName>,
 }
@@ -38,7 +38,7 @@ impl Selection {
 pub struct List {
     #[command(flatten)]
     selection: Selection,
-    /// Also those that were stopped or have finished
+    /// Also list instances that were stopped or have finished
     #[arg(short, long)]
     all: bool,
 }
@@ -103,7 +103,7 @@ fn row(it: &Instance) -> [Text; 10] {
 pub struct Restart {
     #[command(flatten)]
     selection: Selection,
-    /// Restart only this instance, at once and where it is
+    /// Restart only this instance, immediately and on the same node
     #[arg(short, long, value_name = "ID")]
     instance: Option<InstanceId>,
 }
@@ -120,7 +120,8 @@ impl Restart {
 pub struct Scale {
     #[command(flatten)]
     selection: Selection,
-    /// How many; this holds until a deploy changes the component's scaler
+    /// The number of replicas on each cluster. It applies until --reset, or until a deploy changes
+    /// the component's scaler trait
     #[arg(short, long, value_name = "N", required_unless_present = "reset")]
     replicas: Option<u32>,
     /// Go back to the number in the app's file
@@ -151,6 +152,10 @@ async fn send_action(cli: &Cli, app: &AppArgs, verb: &str, body: &impl Serialize
     })?;
     let missed = outcomes.clusters.iter().filter(|it| !it.accepted).map(|it| &it.cluster);
     let missed = human::short_list(missed);
-    ensure!(missed.is_empty(), "{missed} did not take the {verb}, and will not do it later");
+    ensure!(
+        missed.is_empty(),
+        "{missed} did not accept the {verb}, and will not do it later; run the command again \
+         with --cluster once the cause is fixed"
+    );
     Ok(())
 }

@@ -15,18 +15,18 @@ const HEADER: [&str; 6] = ["APP", "REVISION", "PHASE", "CLUSTERS", "UPDATED", "U
 
 #[derive(clap::Args)]
 pub struct Apps {
-    /// Only those whose name contains this
+    /// Show only names that contain this text
     name: Option<String>,
-    /// Only this tenant's [default: all that you may see]
+    /// Show only this tenant [default: all that you may see]
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantName>,
-    /// Only this environment's [default: all]
+    /// Show only this environment [default: all]
     #[arg(short, long, value_name = "NAME")]
     env: Option<EnvName>,
-    /// Only those on this cluster
+    /// Show only apps on this cluster
     #[arg(long, value_name = "NAME")]
     cluster: Option<ClusterName>,
-    /// Only those in these phases, such as degraded,failed
+    /// Show only apps in these phases, such as degraded,failed
     #[arg(long, value_name = "PHASE,...", value_delimiter = ',', value_parser = variant::<Phase>)]
     phase: Vec<Phase>,
 }
@@ -63,7 +63,7 @@ pub fn clusters(listed: &[AppOnCluster], count: usize) -> String {
 pub async fn components(cli: &Cli, app: &AppArgs) -> Result<()> {
     let components = app.resolve(&cli.context)?.get(&cli.hub, "components").list().await?;
     let header = ["COMPONENT", "TYPE", "REVISION", "REPLICAS", "IMAGES", "ROUTES"];
-    cli.out.list(&components, "it has no components", header, |it: &ComponentView| {
+    cli.out.list(&components, "the app has no components", header, |it: &ComponentView| {
         let routes = it.routes.iter().map(|route| {
             let scheme = if route.tls { "https" } else { "http" };
             Tone::Link.on(format_args!("{scheme}://{}{}", route.host, route.path))

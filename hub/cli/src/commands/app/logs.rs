@@ -16,13 +16,13 @@ use crate::terminal::{self, Text, Tone, human, text};
 pub struct Logs {
     #[command(flatten)]
     selection: Selection,
-    /// Only this instance
+    /// Print only the logs of this instance
     #[arg(short, long, value_name = "ID")]
     instance: Option<InstanceId>,
-    /// Only this container
+    /// Print only the logs of this container
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
-    /// Only stdout, or only stderr
+    /// Print only one stream: stdout or stderr
     #[arg(long, value_parser = variant::<LogStream>)]
     stream: Option<LogStream>,
     /// How many of the last lines to print from each container's stream [default: 100]
@@ -31,7 +31,7 @@ pub struct Logs {
     /// Keep printing lines as they are written
     #[arg(short, long)]
     follow: bool,
-    /// Leave out where each line is from
+    /// Do not prefix each line with its cluster, component and instance
     #[arg(long)]
     no_prefix: bool,
 }
@@ -65,8 +65,8 @@ impl Logs {
                 LogEntry::Notice(LogNotice { cluster: None, message }) => terminal::warn(message),
             })?;
         }
-        ensure!(!self.follow, "the hub ended the stream");
-        ensure!(is_whole, "some of the logs are missing");
+        ensure!(!self.follow, "the hub ended the stream; run the command again to keep following");
+        ensure!(is_whole, "some of the logs are missing; the warnings above say why");
         if is_empty && cli.out.is_text() {
             terminal::note("nothing has been logged");
         }

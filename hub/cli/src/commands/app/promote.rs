@@ -19,11 +19,11 @@ pub struct Promote {
     /// The environment to deploy it to
     #[arg(long, value_name = "ENV")]
     to: EnvName,
-    /// Refuse unless this is still the newest revision
+    /// Fail unless this is still the newest revision in the source environment
     #[arg(long, value_name = "N")]
     revision: Option<u32>,
-    /// Go ahead although the revision is not healthy, a Git source owns the app there, a volume would
-    /// start empty or another app would lose requests
+    /// Promote even if the revision is not healthy, or if in the target environment a Git source
+    /// owns the app, a volume would start empty or another app would lose requests
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -43,7 +43,7 @@ impl Promote {
 pub struct Rollback {
     #[command(flatten)]
     app: AppArgs,
-    /// The revision to go back to [default: the last one before the newest that was healthy]
+    /// The revision to go back to [default: the last healthy one before the newest]
     #[arg(long, value_name = "N")]
     to: Option<u32>,
     #[command(flatten)]
@@ -69,7 +69,7 @@ impl Rollback {
 
 #[derive(clap::Args)]
 struct DeployFlags {
-    /// Only show what it would do
+    /// Show what the command would do, and change nothing
     #[arg(long, conflicts_with_all = ["wait", "detach", "timeout"])]
     plan: bool,
     #[command(flatten)]

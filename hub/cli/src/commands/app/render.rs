@@ -18,8 +18,9 @@ pub struct Render {
 impl Render {
     pub fn run(self, options: &Options) -> Result<()> {
         let Scope { tenant, env } = self.flags.resolve(&options.context()?)?;
-        let tenant =
-            tenant.to_string().parse().ok().context("name the tenant; its id needs a hub")?;
+        let tenant = tenant.to_string().parse().ok().context(
+            "`render` cannot look up a tenant's id without a hub; give its name with --tenant",
+        )?;
         let env = EnvId { tenant, env };
         let mut jobs = Vec::new();
         for spec in self.source.read()?.into_iter().filter_map(|document| document.app) {

@@ -11,9 +11,9 @@ use crate::terminal::{Format, Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Rollout {
-    /// Start no further wave
+    /// Pause a rollout, so that no further wave starts
     Pause(AppArgs),
-    /// End a pause, or else approve the next wave or try a failed rollout again
+    /// Resume a paused rollout, approve its next wave, or retry a failed one
     #[command(visible_alias = "approve")]
     Resume {
         #[command(flatten)]
@@ -21,7 +21,7 @@ pub enum Rollout {
         #[command(flatten)]
         wait: WaitFlags,
     },
-    /// Stop, and send every cluster the revision before
+    /// Abort a rollout, and return every cluster to the last healthy revision
     Abort(AppArgs),
 }
 

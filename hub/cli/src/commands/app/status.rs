@@ -24,12 +24,12 @@ const LAST_LINES: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// An app's name, or TENANT/ENV/APP [default: the one in ./app.yaml, or else the tenant's
-    /// apps, or with no tenant the fleet]
+    /// The app's name, or TENANT/ENV/APP [default: the app in ./app.yaml; without that file, the
+    /// tenant's apps; without a tenant, the fleet]
     app: Option<AppRef>,
     #[command(flatten)]
     flags: EnvFlags,
-    /// Show every one of an app's clusters, however many there are
+    /// Show all of the app's clusters, instead of the first 20
     #[arg(short, long)]
     all: bool,
 }

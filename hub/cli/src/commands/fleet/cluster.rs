@@ -22,6 +22,9 @@ pub enum Cluster {
     /// Show a cluster's state, capacity and agents
     Show(ClusterArg),
     /// Create a cluster
+    ///
+    /// This only registers the name with the hub. Next, run `nomadpaas cluster join-token`, and
+    /// start an agent on each node.
     Create {
         #[command(flatten)]
         cluster: ClusterArg,
@@ -29,18 +32,27 @@ pub enum Cluster {
         #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
     },
-    /// Print a token with which agents join the cluster
+    /// Create a join token, with which agents join the cluster
+    ///
+    /// The token is printed once and cannot be read again. Give it to the agent on each node.
+    #[command(after_long_help = "\
+Examples:
+  nomadpaas cluster join-token aws
+  nomadpaas cluster join-token aws --ttl 10m --uses 3")]
     JoinToken {
         #[command(flatten)]
         cluster: ClusterArg,
-        /// How long it is good for [default: 1h]
+        /// How long the token is valid [default: 1h]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
         /// How many agents may use it [default: any number]
         #[arg(long, value_name = "N")]
         uses: Option<u32>,
     },
-    /// Set or remove labels; an app that must leave keeps running until it is healthy elsewhere
+    /// Set or remove a cluster's labels
+    ///
+    /// Apps that select clusters by label may move as a result. An app that must leave keeps
+    /// running until it is healthy elsewhere.
     Label {
         #[command(flatten)]
         cluster: ClusterArg,
@@ -50,36 +62,46 @@ pub enum Cluster {
         /// A label to remove; may be repeated
         #[arg(long, value_name = "KEY")]
         remove: Vec<String>,
-        /// Even if an app loses its last cluster or leaves a volume behind, or a Git source owns
-        /// the cluster
+        /// Change the labels even if an app would lose its last cluster or leave a volume behind,
+        /// or a Git source owns the cluster
         #[arg(long)]
         force: bool,
     },
-    /// List the nodes of a cluster's Nomad
+    /// List a cluster's Nomad nodes
     Nodes(ClusterArg),
-    /// List the jobs of a cluster's Nomad, whoever put them there
+    /// List a cluster's Nomad jobs, including unmanaged ones
     Jobs(inventory::NamespaceFilter),
-    /// List the allocations of a cluster's Nomad
+    /// List a cluster's Nomad allocations
     #[command(alias = "allocs")]
     Allocations(inventory::NamespaceFilter),
-    /// Keep new apps off a cluster; this also stops a drain
+    /// Keep new apps off a cluster
+    ///
+    /// The apps that are there stay, and still get their updates. This also stops a drain.
     Cordon(ClusterArg),
     /// Let a cluster take apps again
     Uncordon(ClusterArg),
-    /// Move a cluster's apps away, each once it is healthy elsewhere
+    /// Cordon a cluster and move its apps to other clusters
+    ///
+    /// Each app keeps running until it is healthy elsewhere. An app that cannot move, such as one
+    /// with a volume, is shown as blocked.
     Drain(drain::Drain),
-    /// Let the removals that a cluster holds back go past its deletion budget
+    /// Confirm the removals that a cluster's deletion budget is blocking
+    ///
+    /// A cluster removes only a limited number of apps in a short time, and then waits for this
+    /// confirmation.
     ConfirmRemovals {
         #[command(flatten)]
         cluster: ClusterArg,
         #[command(flatten)]
         confirm: Confirm,
     },
-    /// Revoke a cluster's agents and forget it; its workloads keep running
+    /// Delete a cluster from the hub, and revoke its agents
+    ///
+    /// The cluster's workloads keep running.
     Delete {
         #[command(flatten)]
         cluster: ClusterArg,
-        /// Even if it has apps
+        /// Delete the cluster even if it has apps, and leave them running
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -107,7 +129,7 @@ impl Cluster {
                 let view: ClusterView = hub.post("clusters").json(&new).read().await?;
                 out.done(&view, format_args!("created the cluster {}", view.name))?;
                 terminal::hint(
-                    "let its agents in with",
+                    "create a join token for its agents with",
                     format!("cluster join-token {}", view.name),
                 );
                 Ok(())
@@ -153,8 +175,9 @@ impl Cluster {
             }
             Self::Drain(command) => command.run(cli).await,
             Self::ConfirmRemovals { cluster: ClusterArg { name }, confirm } => {
-                confirm
-                    .ask(format_args!("let {name} carry out every removal that it holds back"))?;
+                confirm.ask(format_args!(
+                    "let {name} carry out every removal that its deletion budget is blocking"
+                ))?;
                 confirm_removals(cli, &name).await
             }
             Self::Delete { cluster: ClusterArg { name }, force, confirm } => {

@@ -35,7 +35,7 @@ impl Drain {
                 Some((CordonStage::Drained, _)) => ControlFlow::Break(view),
                 Some((CordonStage::Draining, cordon)) => ControlFlow::Continue(parts(cordon)),
                 Some((CordonStage::Cordoned, _)) | None => {
-                    bail!("the drain of {name} was called off")
+                    bail!("the drain of {name} was cancelled")
                 }
             })
         };

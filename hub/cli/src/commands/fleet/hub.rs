@@ -8,11 +8,11 @@ use crate::commands::Cli;
 
 #[derive(clap::Subcommand)]
 pub enum Hub {
-    /// Fail unless the hub is up and can reach its store
+    /// Check that the hub is running and can reach its store
     Health,
-    /// Print its Prometheus metrics
+    /// Print the hub's Prometheus metrics
     Metrics,
-    /// Print the OpenAPI document of its API
+    /// Print the OpenAPI document of the hub's API
     Openapi,
 }
 

@@ -12,7 +12,7 @@ use crate::terminal::{Tone, cells, human, text};
 pub async fn nodes(cli: &Cli, cluster: &ClusterName) -> Result<()> {
     let nodes = cli.hub.get(format!("clusters/{cluster}/nodes")).list().await?;
     let header = ["NODE", "STATUS", "ADDRESS", "POOL", "CLASS", "NOMAD", "RESOURCES"];
-    cli.out.list(&nodes, "it has no nodes", header, |it: &NodeView| {
+    cli.out.list(&nodes, "the cluster has no Nomad nodes", header, |it: &NodeView| {
         let bar = it.draining.then_some("draining").or((!it.eligible).then_some("ineligible"));
         let bar = human::or_empty(bar.map(|bar| text![",", Tone::Warning.on(bar)]));
         let status = human::nomad_status(&it.status).and(bar);
@@ -25,7 +25,7 @@ pub async fn nodes(cli: &Cli, cluster: &ClusterName) -> Result<()> {
 pub struct NamespaceFilter {
     #[command(flatten)]
     cluster: ClusterArg,
-    /// Only those in this Nomad namespace, such as tenant-acme
+    /// Show only this Nomad namespace, such as tenant-acme
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 }

@@ -17,19 +17,21 @@ pub enum Fleet {
     /// Count the clusters by cloud, region and state
     #[command(name = "fleet")]
     Summary(overview::Filter),
-    /// Enrol, look into, drain and forget clusters
+    /// Create, inspect, drain and delete clusters
     #[command(subcommand, alias = "clusters")]
     Cluster(cluster::Cluster),
     /// List and revoke a cluster's agents
     #[command(subcommand, alias = "agents")]
     Agent(trust::Agent),
-    /// Accept or revert what a cluster's operator ran without the hub
+    /// List, accept or revert emergency overrides
+    ///
+    /// An override is an emergency deploy that an operator made on a node, without the hub.
     #[command(subcommand, alias = "overrides")]
     Override(overrides::Override),
-    /// Manage the CA that the hub and its agents know each other by
+    /// Manage the CA that authenticates the hub and its agents
     #[command(subcommand)]
     Authority(trust::Authority),
-    /// Check on the hub itself
+    /// Show the hub's health, metrics or OpenAPI document
     #[command(subcommand)]
     Hub(hub::Hub),
 }

@@ -13,7 +13,7 @@ use crate::terminal::cells;
 
 #[derive(clap::Subcommand)]
 pub enum Override {
-    /// List what a cluster's operators run in place of the hub's revisions
+    /// List a cluster's overrides
     #[command(visible_alias = "ls")]
     List {
         /// The cluster's name
@@ -22,7 +22,7 @@ pub enum Override {
     },
     /// Deploy an override as the app's newest revision, on every cluster that its file names
     Accept(Target),
-    /// End an override, so that the cluster runs what the hub asks for
+    /// End an override, so that the cluster runs the hub's revision again
     Revert {
         #[command(flatten)]
         target: Target,

@@ -15,18 +15,19 @@ use crate::terminal::{Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Args)]
 pub struct Filter {
-    /// Only clusters whose name contains this
+    /// Show only clusters whose name contains this text
     name: Option<String>,
-    /// Only those with all of these: KEY=VALUE, KEY!=VALUE, KEY or !KEY
+    /// Show only clusters whose labels match all of these: KEY=VALUE, KEY!=VALUE, KEY or !KEY
     #[arg(short, long = "label", value_name = "TERM,...")]
     labels: Vec<String>,
-    /// Only those in these states: pending, online, degraded or offline
+    /// Show only clusters in these states: pending, online, degraded or offline
     #[arg(long, value_name = "STATE,...", value_delimiter = ',', value_parser = variant::<ClusterState>)]
     state: Vec<ClusterState>,
-    /// Only those with an agent of this version
+    /// Show only clusters with an agent of this version
     #[arg(long, value_name = "VERSION")]
     agent_version: Option<String>,
-    /// Only those with an agent whose release is behind the hub's, or ahead of it
+    /// Show only clusters with an agent whose release compares with the hub's in one of these ways:
+    /// behind, ahead, none or unknown
     #[arg(long, value_name = "SKEW,...", value_delimiter = ',', value_parser = variant::<Skew>)]
     skew: Vec<Skew>,
 }

@@ -21,14 +21,17 @@ pub enum Agent {
         #[arg(long, value_name = "NAME")]
         cluster: ClusterName,
     },
-    /// Cut an agent off for good; what runs on its node keeps running
+    /// Revoke an agent permanently
+    ///
+    /// The hub disconnects the agent and never accepts its key again. Workloads on its node keep
+    /// running.
     Revoke {
-        /// Its node's name, or its id
+        /// The agent's node name, or its id
         agent: NodeName,
         /// The cluster's name
         #[arg(long, value_name = "NAME")]
         cluster: ClusterName,
-        /// Leave the join token that it used good for other agents
+        /// Keep the join token that the agent used valid for other agents
         #[arg(long)]
         keep_token: bool,
         #[command(flatten)]
@@ -45,7 +48,7 @@ impl Agent {
                 out.list(&agents, format_args!("no agent has joined {cluster}"), header, row)
             }
             Self::Revoke { agent, cluster, keep_token, confirm } => {
-                confirm.ask(format_args!("cut the agent {agent} of {cluster} off for good"))?;
+                confirm.ask(format_args!("revoke the agent {agent} of {cluster} permanently"))?;
                 let call = hub.delete(format!("clusters/{cluster}/agents/{agent}"));
                 let revoked: RevokedAgent = call.query("keepToken", keep_token).read().await?;
                 let EnrolledAgent { id, node, .. } = &revoked.agent;
@@ -69,11 +72,11 @@ fn row(agent: &EnrolledAgent) -> [Text; 6] {
 
 #[derive(clap::Subcommand)]
 pub enum Authority {
-    /// Show the current CA, and how many agents are behind it
+    /// Show the current CA, and how many agents still have a key from an older one
     Show,
     /// Set how long the certificates of the hub and its agents last
     Set {
-        /// From 3s to 366days
+        /// The certificates' lifetime, from 3s to 366days
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         lifetime: Duration,
     },
@@ -81,7 +84,8 @@ pub enum Authority {
     Rotate,
     /// Retire the older CAs and their join tokens
     Retire {
-        /// Also revoke the agents that are behind, which could otherwise still come back
+        /// Also revoke agents that still have a key from an older CA, which could otherwise
+        /// reconnect
         #[arg(long)]
         revoke_behind: bool,
         #[command(flatten)]

@@ -10,10 +10,10 @@ use super::Options;
 
 #[derive(clap::Subcommand)]
 pub enum Git {
-    /// Write a service or a resource into a repository
+    /// Add a new service or resource to a Git working copy
     #[command(subcommand)]
     New(new::New),
-    /// Manage the repositories that the hub syncs from
+    /// Manage the Git repositories that the hub deploys from
     #[command(subcommand, alias = "sources")]
     Source(Box<source::Source>),
 }

@@ -32,7 +32,7 @@ pub enum New {
         /// The container image
         #[arg(long, default_value = "nginxinc/nginx-unprivileged:stable")]
         image: String,
-        /// The port that it listens on
+        /// The port that the service listens on
         #[arg(long, default_value = "8080")]
         port: NonZeroU16,
     },
@@ -40,7 +40,7 @@ pub enum New {
     Resource {
         #[command(flatten)]
         place: Destination,
-        /// What kind of resource it is
+        /// The resource's class; `nomadpaas class list` shows the choices
         #[arg(long, default_value = "postgresql")]
         class: ClassName,
     },
@@ -48,7 +48,7 @@ pub enum New {
 
 #[derive(clap::Args)]
 pub struct Destination {
-    /// Its name
+    /// The name of the service or the resource
     name: AppName,
     /// The environments to write it to, with commas between
     #[arg(short, long, value_name = "NAME", value_delimiter = ',', default_value = "default")]
@@ -56,7 +56,7 @@ pub struct Destination {
     /// The repository's root
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     dir: PathBuf,
-    /// Replace its files if they exist
+    /// Replace the files if they exist
     #[arg(long)]
     force: bool,
 }
@@ -70,7 +70,7 @@ impl New {
             }
         })?;
         terminal::hint(
-            "commit and push; if the hub does not follow yet, run",
+            "commit and push; if the repository is not a source yet, run",
             "source add NAME URL",
         );
         Ok(())
@@ -89,7 +89,8 @@ impl New {
                 (place, "resources", fill(skeleton!("resource.yaml"), &values))
             }
         };
-        oam::declarations(document.as_bytes()).map_err(|it| anyhow!("that is not valid: {it}"))?;
+        oam::declarations(document.as_bytes())
+            .map_err(|it| anyhow!("these options do not make a valid file: {it}"))?;
 
         let own = env.iter().map(|env| (format!("{folder}/{env}/{name}.yaml"), document.as_str()));
         let mut files: Vec<_> = own.collect();

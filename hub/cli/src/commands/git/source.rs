@@ -24,34 +24,41 @@ pub enum Source {
     /// Show whether each object of a source is in sync, and what is wrong with its files
     #[command(alias = "status")]
     Show(Target),
-    /// Add a repository to sync from
+    /// Add a Git repository for the hub to deploy from
+    ///
+    /// The hub deploys the files in the repository, and then each new commit. The URL must start
+    /// with one of the hub's gitops.allowedUrls. The webhook's secret is printed only once.
+    #[command(after_long_help = "\
+Examples:
+  nomadpaas source add shop https://git.example/acme/shop.git --password-file token.txt
+  nomadpaas source add shop git@git.example:acme/shop.git --ssh-key id --host-keys hosts")]
     #[command(alias = "create")]
     Add {
         #[command(flatten)]
         target: Target,
-        /// Such as https://HOST/PATH or git@HOST:PATH
+        /// The repository's URL, such as https://HOST/PATH or git@HOST:PATH
         url: String,
         #[command(flatten)]
         settings: Settings,
         #[command(flatten)]
         wait: WaitFlags,
     },
-    /// Change a source; what is not given stays
+    /// Change a source's settings, and keep those that are not given
     Update {
         #[command(flatten)]
         target: Target,
-        /// Another repository
+        /// A new URL for the repository
         #[arg(long)]
         url: Option<String>,
         #[command(flatten)]
         settings: Settings,
-        /// Forget the password or the key
+        /// Remove the stored password or SSH key
         #[arg(long, conflicts_with_all = ["password_file", "ssh_key"])]
         no_credential: bool,
         /// Replace the webhook's secret, and print the new one
         #[arg(long)]
         rotate_webhook_secret: bool,
-        /// Sync it again after it was suspended with the key that added it
+        /// Resume a source that was suspended because the API key that added it was revoked
         #[arg(long)]
         resume: bool,
         #[command(flatten)]
@@ -61,13 +68,13 @@ pub enum Source {
     Sync {
         #[command(flatten)]
         target: Target,
-        /// Also undo the edits that were forced past Git
+        /// Also undo changes that were made outside Git with --force
         #[arg(long)]
         force: bool,
         #[command(flatten)]
         wait: WaitFlags,
     },
-    /// Stop syncing; what the source made stays
+    /// Delete a source, and leave what it deployed running
     Delete {
         #[command(flatten)]
         target: Target,
@@ -80,7 +87,8 @@ pub enum Source {
 pub struct OwnerFlags {
     #[command(flatten)]
     owner: TenantFlag,
-    /// An admin's source of tenants, cluster labels and platform services
+    /// Work on the fleet's sources, which declare tenants, cluster labels and platform services,
+    /// instead of a tenant's
     #[arg(long, conflicts_with = "tenant")]
     fleet: bool,
 }
@@ -192,7 +200,7 @@ impl Source {
 // The flags that `source add` and `source update` share.
 #[derive(clap::Args)]
 pub struct Settings {
-    /// The branch to follow [default: the repository's own]
+    /// The branch to follow [default: the repository's default branch]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// The folder to read [default: the repository's root]
@@ -201,7 +209,7 @@ pub struct Settings {
     /// How often to look for a new commit [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     interval: Option<Duration>,
-    /// Delete what is no longer in Git; --prune=false stops that
+    /// Delete apps and claims that are removed from Git; --prune=false turns this off
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     prune: Option<bool>,
     /// For HTTPS, the name that goes with the password [default: git]

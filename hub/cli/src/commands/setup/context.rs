@@ -15,12 +15,12 @@ pub enum Command {
     /// List the saved contexts
     #[command(visible_alias = "ls")]
     List,
-    /// Make a context the current one
+    /// Switch to another saved context
     Use {
         /// The context's name
         name: String,
     },
-    /// Choose the tenant and environment that commands work in unless told otherwise
+    /// Set the default tenant and environment for later commands
     #[command(arg_required_else_help = true)]
     Set {
         /// The tenant's name or id
@@ -29,11 +29,11 @@ pub enum Command {
         /// Work in no tenant, so that `status` shows the fleet
         #[arg(long, conflicts_with = "tenant")]
         no_tenant: bool,
-        /// The environment
+        /// The environment to use by default
         #[arg(short, long, value_name = "NAME")]
         env: Option<EnvName>,
     },
-    /// Forget a context
+    /// Delete a saved context, with its key or token
     Delete {
         /// The context's name
         name: String,

@@ -30,7 +30,7 @@ pub struct Login {
     /// A PEM file of the CA that signed the hub's certificate [default: the system's CAs]
     #[arg(long, value_name = "FILE", env = "NOMADPAAS_CACERT", hide_env = true)]
     ca_cert: Option<PathBuf>,
-    /// Run this for a fresh OIDC token each time, instead of saving one
+    /// A shell command that prints an OIDC token. It is run each time, and no token is saved
     #[arg(long, value_name = "COMMAND")]
     token_command: Option<String>,
     #[command(flatten)]
@@ -45,7 +45,9 @@ impl Login {
         let before = saved.contexts.get(&name).filter(|it| it.address == address);
         let before = before.cloned().unwrap_or_default();
         if !address.is_encrypted() && !address.is_loopback() {
-            terminal::warn(format_args!("anyone on the way to {address} can read your key"));
+            terminal::warn(format_args!(
+                "{address} is plain HTTP, so anyone on the network path can read your key"
+            ));
         }
         let mut context = Context {
             token: self.token_command.is_none().then(|| read_token(&address)).transpose()?,
@@ -82,7 +84,10 @@ fn read_token(address: &Address) -> Result<String> {
         input::read_text(io::stdin().take(MAX_TOKEN_BYTES)).context("cannot read the key")?
     };
     let token = token.trim();
-    ensure!(!token.is_empty(), "type a key or token, or give one on standard input");
+    ensure!(
+        !token.is_empty(),
+        "no API key was given; type a key or token, or give one on standard input"
+    );
     Ok(token.strip_prefix("Bearer ").unwrap_or(token).to_owned())
 }
 

@@ -16,16 +16,22 @@ use super::{Options, tree};
 #[derive(clap::Subcommand)]
 pub enum Setup {
     /// Sign in to a hub with an API key or an OIDC token
+    ///
+    /// The command asks for the key, or reads it from standard input. It saves the hub's address
+    /// and the key as a context, which later commands use. A new hub's first key is in admin.key,
+    /// in its data directory.
     #[command(after_help = login::EXAMPLES)]
     Login(login::Login),
-    /// Forget a context's key or token
+    /// Sign out, by removing the saved key or token
     Logout,
-    /// Show who the hub takes you for, and your roles
+    /// Show your name and roles on the hub
     Whoami,
     /// Switch between hubs, and choose a tenant to work in
+    ///
+    /// A context is a saved hub address with its key, and a default tenant and environment.
     #[command(subcommand, alias = "contexts")]
     Context(context::Command),
-    /// Print the script that completes commands in a shell
+    /// Print a shell completion script
     Completions {
         /// The shell to write it for
         shell: Shell,

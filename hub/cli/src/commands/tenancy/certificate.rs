@@ -31,7 +31,7 @@ pub enum Certificate {
         /// A PEM file with the private key [default: the same file]
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
-        /// Go ahead although an app's host is left with no uploaded certificate
+        /// Make the change even if it leaves an app's host with no uploaded certificate
         #[arg(long)]
         force: bool,
     },
@@ -41,7 +41,7 @@ pub enum Certificate {
         target: Target,
         #[command(flatten)]
         confirm: Confirm,
-        /// Go ahead although an app's host is left with no uploaded certificate
+        /// Make the change even if it leaves an app's host with no uploaded certificate
         #[arg(long)]
         force: bool,
     },

@@ -12,7 +12,7 @@ use crate::commands::Cli;
 pub struct Fetch {
     #[command(flatten)]
     flags: EnvFlags,
-    /// Each cluster has a token of its own
+    /// The cluster to ask; each cluster has its own token
     #[arg(long, value_name = "NAME")]
     cluster: ClusterName,
     /// Replace the token first; the old one stops working
@@ -27,7 +27,7 @@ impl Fetch {
         let scope = self.flags.resolve(context)?;
         let call = if self.rotate {
             self.confirm
-                .ask(format_args!("void the Consul token of {scope} on {}", self.cluster))?;
+                .ask(format_args!("replace the Consul token of {scope} on {}", self.cluster))?;
             scope.call(hub, Method::POST, "consul-token/rotate")
         } else {
             scope.call(hub, Method::GET, "consul-token")

@@ -17,20 +17,32 @@ pub enum Key {
     /// List a tenant's keys, or all keys
     #[command(visible_alias = "ls")]
     List(OwnerFlags),
-    /// Print a new API key, which cannot be read again
+    /// Create an API key
+    ///
+    /// The key is printed once and cannot be read again. It cannot have a higher role than your
+    /// own, or outlive your own key.
+    #[command(after_long_help = "\
+Examples:
+  nomadpaas key create ci --tenant acme --role deployer --ttl 30d
+  nomadpaas key create alice --fleet --role admin")]
     Create {
         /// The key's name, which events show
         name: KeyName,
-        /// planner, viewer, deployer, operator or owner for a tenant; viewer or admin for the fleet
+        /// The key's role: planner, viewer, deployer, operator or owner for a tenant; viewer or
+        /// admin for the fleet
         #[arg(long, value_parser = variant::<Role>)]
         role: Role,
         #[command(flatten)]
         holder: OwnerFlags,
-        /// How long it is good for [default: 90d, or as long as your own key has left]
+        /// How long the key is valid [default: 90d, or until your own key expires if that is
+        /// sooner]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
     },
-    /// Revoke a key at once, with the keys that it made, and suspend the Git sources that they added
+    /// Revoke an API key immediately
+    ///
+    /// This also revokes every key that was created with it, and suspends the Git sources that
+    /// those keys added.
     Revoke {
         /// The key's name
         name: KeyName,
@@ -49,7 +61,7 @@ pub struct OwnerFlags {
     /// The tenant's name or id [default: the context's, or else the whole fleet]
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantRef>,
-    /// The whole fleet, even if the context has a tenant
+    /// Work on the fleet's keys, even if the context has a tenant
     #[arg(long, conflicts_with = "tenant")]
     fleet: bool,
 }

@@ -28,10 +28,10 @@ pub enum Tenancy {
     /// List and delete host volumes
     #[command(subcommand, alias = "volumes")]
     Volume(volume::Volume),
-    /// Manage the classes of resources
+    /// Manage the classes that define kinds of resources
     #[command(subcommand, alias = "classes")]
     Class(class::Class),
-    /// Manage uploaded certificates
+    /// Manage a tenant's uploaded TLS certificates
     #[command(subcommand, aliases = ["certificates", "certs"])]
     Certificate(certificate::Certificate),
     /// Manage API keys

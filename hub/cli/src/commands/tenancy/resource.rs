@@ -19,13 +19,15 @@ pub enum Resource {
     List {
         #[command(flatten)]
         flags: EnvFlags,
-        /// Of every tenant and environment that you may see
+        /// List the claims of every tenant and environment that you may see
         #[arg(short, long, conflicts_with_all = ["tenant", "env"])]
         all: bool,
     },
     /// Show a claim's parameters, status and apps
     Show(Target),
-    /// Delete a claim. Its deletionPolicy decides what becomes of the data
+    /// Delete a claim
+    ///
+    /// The claim's deletionPolicy decides whether its data is kept.
     Delete(Delete),
 }
 
@@ -41,7 +43,7 @@ pub struct Target {
 pub struct Delete {
     #[command(flatten)]
     target: Target,
-    /// Go ahead even past the cluster's deletion budget, and although a Git source owns it
+    /// Delete it even if that exceeds the cluster's deletion budget, or a Git source owns it
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -121,7 +123,7 @@ fn draw(report: &mut Report, view: &ResourceView) {
     let place = format!(" in {}/{} is ", view.tenant, view.env);
     report.line(text![Tone::Bold.on(&view.name), place, human::phase(view.phase)]);
     let changed = if view.class_changed {
-        ", which has changed; deploy the claim again to follow"
+        ", which has changed; deploy the claim again to apply the change"
     } else {
         ""
     };

@@ -8,12 +8,12 @@ use nomadpaas_shared::api::{SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{SecretKey, SecretPath};
 use nomadpaas_shared::text::decode;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::json;
 
 use crate::args::{Confirm, EnvFlags};
 use crate::commands::Cli;
-use crate::hub::Call;
+use crate::hub::{ApiError, Call};
 use crate::input;
 use crate::terminal::{Report, Tone, cells, human, text};
 
@@ -24,27 +24,34 @@ pub enum Secret {
     List(EnvFlags),
     /// Show a secret's keys and the apps that use it
     Show(Target),
-    /// Set some keys of a secret, and keep its others
+    /// Create a secret, or set some of its keys
+    ///
+    /// Other keys are kept unless you give --replace. Components that read a changed key restart in
+    /// a rolling update. Values cannot be read back.
+    #[command(after_long_help = "\
+Examples:
+  nomadpaas secret set db user=shop --from-file password=password.txt
+  nomadpaas secret set payments/stripe --env prod --from-file key=- <stripe.key")]
     Set {
         #[command(flatten)]
         target: Target,
-        /// A value as it is typed
+        /// A key and its value. To keep a value out of your shell history, use --from-file
         #[arg(value_name = "KEY=VALUE", required_unless_present = "files")]
         values: Vec<String>,
         /// A value from a text file, line ends included; - for standard input. May be repeated
         #[arg(long = "from-file", value_name = "KEY=FILE")]
         files: Vec<String>,
-        /// Drop every key that is not given
+        /// Remove every key that is not given
         #[arg(long)]
         replace: bool,
         #[command(flatten)]
         force: Force,
     },
-    /// Drop some keys of a secret
+    /// Remove some keys of a secret
     Unset {
         #[command(flatten)]
         target: Target,
-        /// A key to drop
+        /// A key to remove
         #[arg(value_name = "KEY", required = true)]
         keys: Vec<String>,
         #[command(flatten)]
@@ -63,14 +70,14 @@ pub enum Secret {
 
 #[derive(clap::Args)]
 pub struct Force {
-    /// Go ahead although an app reads a key that this drops
+    /// Make the change even if it removes a key that an app reads
     #[arg(long)]
     force: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// Such as db or payments/stripe
+    /// The secret's path, such as db or payments/stripe
     path: SecretPath,
     #[command(flatten)]
     flags: EnvFlags,
@@ -103,7 +110,7 @@ impl Secret {
             }
             Self::Set { target, values, files, replace, force: Force { force } } => {
                 let call = target.call(cli, if replace { Method::PUT } else { Method::PATCH })?;
-                save(cli, call.force(force).json(&read_values(&values, &files)?)).await
+                save(cli, &target, call.force(force).json(&read_values(&values, &files)?)).await
             }
             Self::Unset { target, keys, force: Force { force } } => {
                 // Clap's own error would repeat a KEY=VALUE that was typed out of habit.
@@ -111,11 +118,11 @@ impl Secret {
                 let data = data.collect::<Option<_>>();
                 let data = data.context("give only keys, made of letters, digits, -, . and _")?;
                 let call = target.call(cli, Method::PATCH)?;
-                save(cli, call.force(force).json(&SecretPatch { data })).await
+                save(cli, &target, call.force(force).json(&SecretPatch { data })).await
             }
             Self::Delete { target, confirm, force: Force { force } } => {
                 let (scope, path) = (target.flags.resolve(context)?, &target.path);
-                confirm.ask(format_args!("delete the secret {path} of {scope} for good"))?;
+                confirm.ask(format_args!("delete the secret {path} of {scope} permanently"))?;
                 target.call(cli, Method::DELETE)?.force(force).send().await?;
                 out.done(&json!({"deleted": path}), format_args!("deleted the secret {path}"))
             }
@@ -123,12 +130,32 @@ impl Secret {
     }
 }
 
-/// Sends a change, and says which keys the secret has now.
-async fn save(cli: &Cli, call: Call<'_>) -> Result<()> {
+/// Sends a change, and says what it did.
+async fn save(cli: &Cli, target: &Target, call: Call<'_>) -> Result<()> {
+    let before = match target.call(cli, Method::GET)?.read().await {
+        Ok(view) => Some(view),
+        Err(error) if ApiError::is(&error, StatusCode::NOT_FOUND) => None,
+        Err(error) => return Err(error),
+    };
     let view: SecretView = call.read().await?;
-    let SecretView { path, tenant, env, keys, .. } = &view;
-    let keys = human::list(keys);
-    cli.out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
+    cli.out.done(&view, describe_change(before.as_ref(), &view))
+}
+
+fn describe_change(before: Option<&SecretView>, after: &SecretView) -> String {
+    let SecretView { path, tenant, env, keys, used_by, updated_at, .. } = after;
+    let secret = format!("the secret {path} in {tenant}/{env}");
+    let (keys, readers) = (human::list(keys), human::short_list(used_by));
+    match before {
+        None => format!("created {secret} (keys: {keys})"),
+        Some(old) if old.updated_at == *updated_at => {
+            format!("{secret} is unchanged (keys: {keys})")
+        }
+        Some(_) if readers.is_empty() => format!("updated {secret} (keys: {keys})"),
+        Some(_) => format!(
+            "updated {secret} (keys: {keys}); components that read a changed key will restart \
+             (used by: {readers})"
+        ),
+    }
 }
 
 fn draw(report: &mut Report, view: &SecretView) {
@@ -191,4 +218,25 @@ fn a_value_is_the_same_in_each_encoding_up_to_the_limit() {
     for file in input::in_each_encoding(&"a".repeat(SecretData::MAX_BYTES + 1)) {
         assert_eq!(read(file.path()).unwrap_err().to_string(), "it is over 60 KiB");
     }
+}
+
+#[test]
+fn a_change_says_whether_it_created_or_updated_and_who_restarts() {
+    let view = |year: u32, readers: &[&str]| -> SecretView {
+        let view = json!({
+            "path": "db", "tenant": "acme", "env": "prod", "keys": ["user"], "usedBy": readers,
+            "phase": "healthy", "message": "", "updatedAt": format!("{year}-01-01T00:00:00Z"),
+        });
+        serde_json::from_value(view).unwrap()
+    };
+    let old = view(2030, &[]);
+    assert_eq!(describe_change(None, &old), "created the secret db in acme/prod (keys: user)");
+    assert!(
+        describe_change(Some(&old), &view(2030, &["shop"])).ends_with("unchanged (keys: user)")
+    );
+    assert!(!describe_change(Some(&old), &view(2031, &[])).contains("restart"));
+    assert!(
+        describe_change(Some(&old), &view(2031, &["shop"]))
+            .ends_with("will restart (used by: shop)")
+    );
 }

@@ -19,45 +19,46 @@ use crate::args::variant;
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// The most CPU that its apps may reserve across the fleet, or "none"
+    /// The most CPU that the tenant's apps may reserve across the fleet, or "none" for no limit
     #[arg(long, help_heading = "Quotas", value_name = "MHZ", value_parser = or_none(u64::from_str))]
     cpu_mhz: Option<OrNone<u64>>,
-    /// The most memory that its apps may reserve across the fleet, or "none"
+    /// The most memory that the tenant's apps may reserve across the fleet, or "none" for no limit
     #[arg(long, help_heading = "Quotas", value_name = "MIB", value_parser = or_none(u64::from_str))]
     memory_mb: Option<OrNone<u64>>,
-    /// The most apps that it may have in all environments, or "none"
+    /// The most apps that the tenant may have in all environments together, or "none" for no limit
     #[arg(long, help_heading = "Quotas", value_name = "N", value_parser = or_none(u64::from_str))]
     apps: Option<OrNone<u64>>,
 
-    /// The only clusters that its apps may run on
+    /// The only clusters that the tenant's apps may run on
     #[arg(long, help_heading = "Placement", value_name = "NAME,...", value_delimiter = ',')]
     clusters: Vec<ClusterName>,
-    /// Let its apps run on any cluster
+    /// Let the tenant's apps run on any cluster
     #[arg(long, help_heading = "Placement", conflicts_with = "clusters")]
     all_clusters: bool,
-    /// For apps that name no cluster: primary, round-robin or least-loaded
-    #[arg(long, help_heading = "Placement")]
+    /// How to choose a cluster for an app that names none: primary, round-robin or least-loaded
+    #[arg(long, help_heading = "Placement", value_parser = variant::<Strategy>)]
     strategy: Option<Strategy>,
-    /// Leave the strategy to the hub
+    /// Use the hub's default strategy
     #[arg(long, help_heading = "Placement", conflicts_with = "strategy")]
     no_strategy: bool,
 
-    /// How many requests one client may make of a route in a period; 0, the default, for no limit
+    /// How many requests one client may send to a route in each --rate-period; 0, the default,
+    /// means no limit
     #[arg(long, help_heading = "Edge", value_name = "N")]
     rate_limit: Option<u32>,
-    /// That period
+    /// The period that --rate-limit counts requests over, such as 1s
     #[arg(long, help_heading = "Edge", value_name = "DURATION", value_parser = humantime::parse_duration)]
     rate_period: Option<Duration>,
-    /// How many of them may come at once
+    /// How many requests one client may send at once under the rate limit
     #[arg(long, help_heading = "Edge", value_name = "N")]
     rate_burst: Option<u32>,
     /// The max-age of Strict-Transport-Security; 0 leaves the header out
     #[arg(long, help_heading = "Edge", value_name = "N")]
     hsts_seconds: Option<u32>,
-    /// X-Frame-Options: DENY, SAMEORIGIN, or "none" to leave it to the app
+    /// The X-Frame-Options header: DENY, SAMEORIGIN, or "none" to leave it to the app
     #[arg(long, help_heading = "Edge", value_name = "VALUE", value_parser = or_none(variant::<FrameOptions>))]
     frame_options: Option<OrNone<FrameOptions>>,
-    /// Referrer-Policy, or "none" to leave it to the app
+    /// The Referrer-Policy header, or "none" to leave it to the app
     #[arg(long, help_heading = "Edge", value_name = "VALUE", value_parser = or_none(variant::<ReferrerPolicy>))]
     referrer_policy: Option<OrNone<ReferrerPolicy>>,
     /// Whether to send X-Content-Type-Options: nosniff
@@ -66,10 +67,10 @@ pub struct Settings {
     /// Whether a route that keeps failing answers 503 for a while; off unless set
     #[arg(long, help_heading = "Edge", value_name = "BOOL", conflicts_with_all = ["max_network_errors", "max_server_errors"])]
     circuit_breaker: Option<bool>,
-    /// The share of network errors past which a route answers 503 for a while
+    /// The percentage of network errors above which a route answers 503 for a while
     #[arg(long, help_heading = "Edge", value_name = "PERCENT", value_parser = percent)]
     max_network_errors: Option<Percent>,
-    /// The same for 5xx answers
+    /// The percentage of 5xx responses above which a route answers 503 for a while
     #[arg(long, help_heading = "Edge", value_name = "PERCENT", value_parser = percent)]
     max_server_errors: Option<Percent>,
 }

@@ -21,24 +21,26 @@ pub enum Tenant {
     List,
     /// Show a tenant's quotas, what it uses of them, and where its apps may go
     Show {
-        /// The tenant's name or id [default: the context's]
+        /// The tenant's name or id [default: the current context's tenant]
         name: Option<TenantRef>,
     },
     /// Create a tenant
     Create {
         /// The tenant's name
         name: TenantName,
-        /// The tenant owns this name and every name under it
+        /// The tenant's domain. Its apps may use this host name and every name under it
         #[arg(long)]
         domain: Hostname,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Change a tenant's domain, quotas, placement or edge; what is not given stays
+    /// Change a tenant's domain, quotas, placement or edge settings
+    ///
+    /// Settings that are not given stay as they are.
     Update {
         /// The tenant's name or id
         name: TenantRef,
-        /// The tenant owns this name and every name under it
+        /// The tenant's domain. Its apps may use this host name and every name under it
         #[arg(long)]
         domain: Option<Hostname>,
         #[command(flatten)]
@@ -46,7 +48,10 @@ pub enum Tenant {
         #[command(flatten)]
         force_git: ForceGit,
     },
-    /// After a restore, say that a cluster's tenant of this name and the hub's are one
+    /// Merge tenants that have the same name after a restore
+    ///
+    /// A cluster may reconnect with a tenant whose name has since been given to a new tenant.
+    /// Merging declares them the same: the hub's tenant gets the other's apps, secrets and data.
     Merge {
         /// The tenant's name
         name: TenantName,
@@ -57,7 +62,7 @@ pub enum Tenant {
     Delete {
         /// The tenant's name
         name: TenantName,
-        /// Delete its apps and its volumes too
+        /// Delete the tenant even if it has apps or volumes, and delete those too
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -109,7 +114,10 @@ impl Tenant {
                 })
             }
             Self::Merge { name, confirm } => {
-                let action = format!("give {name} the apps, secrets and data of its namesakes");
+                let action = format!(
+                    "give {name} the apps, secrets and data of the clusters' other tenants of \
+                     that name"
+                );
                 confirm.ask_name(name.as_str(), action)?;
                 let view: TenantView = hub.post(format!("tenants/{name}/merge")).read().await?;
                 out.done(&view, format_args!("merged the tenants called {name}"))

@@ -11,7 +11,9 @@ use crate::terminal::cells;
 
 #[derive(clap::Subcommand)]
 pub enum Volume {
-    /// List a tenant's host volumes, with those that deleted apps have left
+    /// List a tenant's host volumes, including those of deleted apps
+    ///
+    /// NODE is the start of the node's ID in Nomad, which `nomad node status` accepts.
     #[command(visible_alias = "ls")]
     List(TenantFlag),
     /// Delete a host volume with its data
@@ -21,10 +23,10 @@ pub enum Volume {
         name: String,
         #[command(flatten)]
         scope: EnvFlags,
-        /// Needed only if several clusters have a volume of this name
+        /// The volume's cluster; required only if several clusters have a volume of this name
         #[arg(long, value_name = "NAME")]
         cluster: Option<ClusterName>,
-        /// Go ahead although an app still has the volume, if no instance of it is running
+        /// Delete the volume even if an app still declares it, provided that no instance is running
         #[arg(long)]
         force: bool,
         #[command(flatten)]
