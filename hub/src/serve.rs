@@ -75,7 +75,7 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     };
     let ended = tokio::select! {
         stopped = Box::pin(api) => stopped.context("the API failed"),
-        () = link::serve(&hub, &endpoint) => Err(anyhow!("the link's socket failed")),
+        () = link::serve(&hub, &endpoint) => Err(anyhow!("the UDP socket for agents failed")),
         fatal = Box::pin(membership.run(&hub, || controllers.run(&hub))) => Err(fatal),
         never = revocations.keep_current(&hub) => match never {},
         never = metrics::count_events(&hub.state) => match never {},

@@ -31,9 +31,10 @@ router! {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct AgentFilter {
-    /// Only those whose node's name contains this.
+    /// Return only agents whose node's name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
+    /// Return only agents that are connected, or with `false` only those that are not.
     connected: Option<bool>,
 }
 
@@ -62,13 +63,15 @@ async fn list_agents(
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Revocation {
-    /// Leave the join token that it used good for other agents.
+    /// Keep the join token that the agent used valid for other agents. By default it is revoked
+    /// too.
     keep_token: bool,
 }
 
-/// Revoke an agent, by its id or its node's name
+/// Revoke an agent
 ///
-/// It is cut off at once and its key is never accepted again. What runs on its node keeps running.
+/// The hub disconnects the agent at once, and never accepts its key again. Workloads on its node
+/// keep running.
 #[utoipa::path(delete, path = "/clusters/{cluster}/agents/{agent}", params(Revocation), responses((status = OK, body = RevokedAgent)))]
 async fn revoke_agent(
     call: Call,
@@ -91,13 +94,13 @@ fn show(hub: &Hub) -> Json<AuthorityView> {
     Json(authority::view(&hub.state.world(), &hub.keys))
 }
 
-/// Read the state of the link's CA
+/// Read the state of the CA that issues the hub's and the agents' certificates
 #[utoipa::path(get, path = "/authority", responses((status = OK, body = AuthorityView)))]
 async fn get_authority(State(hub): HubState) -> Json<AuthorityView> {
     show(&hub)
 }
 
-/// Set how long certificates last
+/// Set how long the hub's and the agents' certificates last
 #[utoipa::path(patch, path = "/authority", request_body = AuthorityPatch, responses((status = OK, body = AuthorityView)))]
 async fn patch_authority(
     call: Call,
@@ -109,7 +112,8 @@ async fn patch_authority(
 
 /// Start a new CA
 ///
-/// Each agent makes a new key as soon as it is connected, which voids any copy of its old one.
+/// Each agent makes a new key as soon as it is connected, after which any copy of its old key is
+/// useless.
 #[utoipa::path(post, path = "/authority/rotate", request_body = Rotation, responses((status = OK, body = AuthorityView)))]
 async fn rotate_authority(call: Call, _: Body<Rotation>) -> Result<Json<AuthorityView>> {
     let rotated = call.change(|draft| {
@@ -123,7 +127,8 @@ async fn rotate_authority(call: Call, _: Body<Rotation>) -> Result<Json<Authorit
 
 /// Retire every CA but the current one
 ///
-/// Their join tokens are void, and their certificates only let in agents that the hub has on record.
+/// Join tokens from the older CAs stop working. Their certificates are accepted only from agents
+/// that the hub has on record.
 #[utoipa::path(post, path = "/authority/retire", request_body = Retirement, responses((status = OK, body = AuthorityView)))]
 async fn retire_authority(
     call: Call,

@@ -48,16 +48,16 @@ pub fn keep_worst_clusters(mut view: AppView, most: usize) -> AppView {
 struct AppFilter {
     #[param(inline)]
     env: Option<EnvName>,
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Only those of just this name.
+    /// Return only apps with exactly this name.
     #[param(inline)]
     app: Option<AppName>,
-    /// Any of these phases.
+    /// Return only items in one of these phases, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
-    /// Only those that are placed on this cluster, each with its status there and no other.
+    /// Return only apps that are placed on this cluster, and show only their status there.
     #[param(inline)]
     cluster: Option<ClusterName>,
     #[param(inline)]
@@ -127,16 +127,17 @@ async fn list_apps(
 struct StatusFilter {
     #[param(inline)]
     env: EnvName,
-    /// Only the clusters whose name contains this.
+    /// Return only clusters whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Terms that must all hold of the cluster: `key=value`, `key!=value`, `key` or `!key`.
+    /// Return only clusters whose labels match all of these terms, separated by commas:
+    /// `key=value`, `key!=value`, `key` or `!key`.
     #[param(value_type = Option<String>, example = "cloud=aws")]
     label: Selector,
-    /// Any of these phases.
+    /// Return only items in one of these phases, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
-    /// Only the clusters that last reported on this revision.
+    /// Return only clusters whose last report was about this revision.
     revision: Option<u32>,
 }
 
@@ -166,9 +167,10 @@ async fn list_app_clusters(
 struct VerdictFilter {
     #[param(inline)]
     env: EnvName,
-    /// Only the clusters whose name contains this.
+    /// Return only clusters whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
+    /// Return only clusters that were picked, or with `false` only those that were not.
     picked: Option<bool>,
 }
 

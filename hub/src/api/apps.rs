@@ -31,22 +31,23 @@ pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> 
 pub(super) struct DeployQuery {
     #[param(inline)]
     pub env: EnvName,
-    /// Check and place the app, and change nothing.
+    /// Validate the request and return a plan of what it would do, without changing anything.
     pub dry_run: bool,
-    /// Go ahead although a Git source owns the app, or the deploy swaps data for an empty volume,
-    /// takes another app's requests or drops a secret that another app reads.
+    /// Deploy even if a Git source owns the app, or the deploy would replace data with an empty
+    /// volume, take another app's requests or remove a secret that another app reads.
     pub force: bool,
 }
 
 /// Create or update an app
 ///
-/// An identical spec makes no revision.
+/// The body is an app file, in YAML or JSON. If it is identical to the newest revision, no new
+/// revision is made.
 #[utoipa::path(
     post,
     path = "/tenants/{tenant}/apps",
     params(DeployQuery),
     request_body(description = "One OAM Application", content((String = "application/yaml"), (Object = "application/json"))),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "The result of a dry run, which changed nothing", body = Deployment)),
 )]
 async fn deploy_app(
     call: Call,
@@ -189,16 +190,18 @@ async fn get_app(State(hub): HubState, app: AppRef) -> Result<Json<AppView>> {
 struct DeleteQuery {
     #[param(inline)]
     env: EnvName,
-    /// Delete the app's volumes too. Otherwise they wait for the next app of this name.
+    /// Delete the app's volumes and their data too. Otherwise they are kept, and the next app of
+    /// this name gets them.
     volumes: bool,
-    /// Go ahead even past a cluster's deletion budget, and although a Git source owns the app or
-    /// another app reads a secret that its file gives.
+    /// Delete the app even if that exceeds a cluster's deletion budget, a Git source owns it, or
+    /// another app reads a secret that its file defines.
     force: bool,
 }
 
 /// Delete an app
 ///
-/// It is `deleting` until its clusters have confirmed or been forgotten.
+/// The app's phase is `deleting` until each of its clusters has confirmed the removal or has been
+/// deleted.
 #[utoipa::path(delete, path = "/tenants/{tenant}/apps/{app}", params(DeleteQuery), responses((status = ACCEPTED, body = AppView)))]
 async fn delete_app(
     call: Call,

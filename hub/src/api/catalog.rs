@@ -38,10 +38,10 @@ struct CatalogFilter {
     tenant: Option<TenantName>,
     #[param(inline)]
     env: Option<EnvName>,
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Only those that are in any of these phases, in some environment.
+    /// Return only items that are in one of these phases in at least one environment.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
 }
@@ -113,8 +113,8 @@ fn entry(catalog: Catalog, view: View, app: &App) -> CatalogEntry {
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct ExportQuery {
-    /// Where people open the dashboard. Unless given, the request's host: with HTTPS, except on
-    /// loopback.
+    /// The hub's address, for links to the dashboard. Defaults to the request's host, with HTTPS
+    /// unless that is a loopback address.
     #[param(example = "https://hub.example:4700")]
     hub_url: Option<String>,
 }

@@ -28,7 +28,7 @@ fn show(certificate: &Certificate) -> CertificateView {
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 struct EditQuery {
-    /// Go ahead although an app's host is left with no uploaded certificate.
+    /// Make the change even if it leaves an app's host with no uploaded certificate.
     force: bool,
 }
 
@@ -78,7 +78,7 @@ async fn get_certificate(
 }
 
 /// Delete an uploaded certificate
-#[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", params(EditQuery), responses((status = NO_CONTENT, description = "Deleted. Each cluster removes its copy when it next hears from the hub")))]
 async fn delete_certificate(
     call: Call,
     Path((tenant, name)): Path<(String, String)>,

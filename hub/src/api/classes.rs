@@ -42,13 +42,13 @@ async fn list_classes(
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct PutQuery {
-    /// Check the class, and change nothing.
+    /// Validate the class without storing it.
     dry_run: bool,
 }
 
 /// Create or replace a class
 ///
-/// Each of its claims follows when it is next submitted.
+/// Existing claims get the change when they are next deployed.
 #[utoipa::path(
     post,
     path = "/classes",
@@ -82,8 +82,8 @@ async fn get_class(
 
 /// Delete a class that has no claims
 ///
-/// If it replaced one that comes with the hub, that one is back.
-#[utoipa::path(delete, path = "/classes/{class}", responses((status = NO_CONTENT, description = "It is deleted")))]
+/// If the class replaced a built-in class, the built-in one applies again.
+#[utoipa::path(delete, path = "/classes/{class}", responses((status = NO_CONTENT, description = "The class is deleted")))]
 async fn delete_class(call: Call, Path(class): Path<String>) -> Result<StatusCode> {
     call.change(|draft| classes::delete(draft, &class)).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -59,8 +59,8 @@ async fn get_cluster(
 #[derive(Default, serde::Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
 struct ForceLabels {
-    /// Go ahead although an app would lose its last cluster or leave a volume behind, or a Git
-    /// source owns the cluster.
+    /// Change the labels even if an app would lose its last cluster or leave a volume behind, or a
+    /// Git source owns the cluster.
     force: bool,
 }
 
@@ -88,9 +88,9 @@ async fn patch_cluster(
     Ok(Json(ClusterView { leaving, ..show(&call.hub, &cluster).0 }))
 }
 
-/// Forget a cluster
+/// Delete a cluster from the hub
 ///
-/// Its agents are revoked, and its workloads keep running.
+/// The cluster's agents are revoked, and its workloads keep running.
 #[utoipa::path(delete, path = "/clusters/{cluster}", params(Force), responses((status = NO_CONTENT)))]
 async fn delete_cluster(
     call: Call,
@@ -106,9 +106,9 @@ async fn delete_cluster(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Confirm the removals that a cluster holds back
+/// Confirm the removals that a cluster's deletion budget is blocking
 ///
-/// Each removal that the cluster has yet to carry out goes ahead, whatever its deletion budget.
+/// The cluster then carries out all of its pending removals.
 #[utoipa::path(post, path = "/clusters/{cluster}/removals/confirm", responses((status = OK, body = ConfirmedRemovals)))]
 async fn confirm_removals(
     call: Call,
@@ -152,18 +152,20 @@ async fn create_join_token(
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ClusterFilter {
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Terms that must all hold: `key=value`, `key!=value`, `key` or `!key`.
+    /// Return only clusters whose labels match all of these terms, separated by commas:
+    /// `key=value`, `key!=value`, `key` or `!key`.
     #[param(value_type = Option<String>, example = "cloud=aws,!spot")]
     label: Selector,
-    /// Any of these states.
+    /// Return only clusters in one of these states, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,offline")]
     state: AnyOf<ClusterState>,
-    /// Only those with a connected agent of this version.
+    /// Return only clusters with a connected agent of this version.
     version: Option<String>,
-    /// Only those with a connected agent whose release compares with the hub's in any of these ways.
+    /// Return only clusters with a connected agent whose release compares with the hub's in one of
+    /// these ways, such as `behind,ahead`.
     #[param(value_type = Option<String>, example = "behind,ahead")]
     skew: AnyOf<Skew>,
 }

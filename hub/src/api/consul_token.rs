@@ -19,7 +19,7 @@ router! { get_consul_token; rotate_consul_token }
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct TokenQuery {
-    /// Each cluster has a token of its own.
+    /// The cluster to ask. Each cluster has its own token.
     #[param(inline)]
     cluster: ClusterName,
     #[serde(default)]

@@ -27,9 +27,9 @@ router! { deploy_together }
 
 /// Create or update several apps and claims, all or none
 ///
-/// They are deployed in the order given, and their routes are judged by the joint result. So one
-/// app may take over a route that another gives up. An error's pointer starts with its document's
-/// place in the body, such as `/documents/0`.
+/// The documents are deployed in the order given. Routes are checked after all of them, so one app
+/// may take over a route that another gives up. An error's pointer starts with its document's
+/// position in the body, such as `/documents/0`.
 #[utoipa::path(
     post,
     path = "/tenants/{tenant}/deployments",
@@ -37,7 +37,7 @@ router! { deploy_together }
     request_body = Documents,
     responses(
         (status = ACCEPTED, body = Deployments),
-        (status = OK, description = "A dry run", body = Deployments),
+        (status = OK, description = "The result of a dry run, which changed nothing", body = Deployments),
         (status = PAYLOAD_TOO_LARGE, description = "The body is larger than 8 MiB, or a document than 256 KiB", body = nomadpaas_shared::api::Problem, content_type = "application/problem+json"),
     ),
 )]

@@ -26,22 +26,26 @@ router! { list_events }
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct EventQuery {
-    /// Any of these types. One that ends in `*` stands for all that start that way.
+    /// Return only events of these types, separated by commas. A trailing `*` matches every type
+    /// that starts that way.
     #[param(value_type = Option<String>, example = "app.deploy,cluster.*")]
     r#type: AnyOf<String>,
+    /// Return only events caused by this caller, such as `key:acme/ci`.
     actor: Option<String>,
+    /// Return only events caused by the request with this `X-Request-Id`.
     request_id: Option<String>,
-    /// Only those recorded at or after this time.
+    /// Return only events recorded at or after this time.
     since: Option<DateTime<Utc>>,
-    /// Only those recorded before this time.
+    /// Return only events recorded before this time.
     until: Option<DateTime<Utc>>,
     tenant: Option<TenantName>,
     env: Option<EnvName>,
     app: Option<AppName>,
     cluster: Option<ClusterName>,
+    /// The most events to return in one page. Defaults to 200.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     limit: Limit,
-    /// The `next` of the page before.
+    /// Where to continue: the `next` field of the previous page.
     cursor: Option<u64>,
 }
 

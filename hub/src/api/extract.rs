@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use tokio::time::timeout;
 
+use super::rejection;
 use crate::model::{Error, Refusal, Result, note};
 
 /// Enough for the largest document at 10 KiB a second.
@@ -38,11 +39,11 @@ async fn read_body(mut request: Request, limit: usize) -> Result<Bytes> {
     DefaultBodyLimit::max(limit).apply(&mut request);
     let body = timeout(BODY_DEADLINE, Bytes::from_request(request, &())).await;
     let late = |_| Refusal::TooSlow.because(format!("the body took over {BODY_DEADLINE:?}"));
-    body.map_err(late)?.map_err(|rejection| {
-        if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
+    body.map_err(late)?.map_err(|failure| {
+        if failure.status() == StatusCode::PAYLOAD_TOO_LARGE {
             Refusal::TooLarge.because(format!("the body is larger than {} KiB", limit / 1024))
         } else {
-            Refusal::Invalid.because(rejection.body_text())
+            Refusal::Invalid.because("the body did not arrive whole; send the request again")
         }
     })
 }
@@ -103,8 +104,12 @@ fn invalid_json(mut pointer: String, error: &serde_json::Error) -> Error {
     if let Some(field) = cause.strip_prefix("missing field ") {
         pointer = format!("{pointer}/{}", field.trim_matches('`'));
     }
-    let detail =
-        if error.is_data() { cause.to_owned() } else { format!("the body is not JSON: {text}") };
+    let detail = if error.is_data() {
+        let field = pointer.trim_start_matches('/').replace('/', ".");
+        rejection::of_value("field", &field, cause)
+    } else {
+        format!("the body is not JSON: {text}")
+    };
     let location = oam::Location { pointer, line: u32::try_from(error.line()).ok() };
     Error::Refused(Refusal::Invalid, vec![note(location, detail)])
 }
@@ -115,12 +120,12 @@ pub fn query<T: DeserializeOwned>(text: &str) -> Result<T> {
     let uri =
         uri.map_err(|error| Refusal::Invalid.because(format!("cannot read the query: {error}")))?;
     let query = extract::Query::try_from_uri(&uri);
-    query.map(|query| query.0).map_err(|rejection| Refusal::Invalid.because(rejection.body_text()))
+    query.map(|query| query.0).map_err(|failure| rejection::of_query(&failure))
 }
 
 /// Declares an extractor that works as axum's of the same name.
 macro_rules! refusing {
-    ($name:ident, $refusal:expr) => {
+    ($name:ident, $explain:path) => {
         pub struct $name<T>(pub T);
 
         impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for $name<T> {
@@ -129,12 +134,12 @@ macro_rules! refusing {
             async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
                 match extract::$name::from_request_parts(parts, state).await {
                     Ok(extract::$name(value)) => Ok(Self(value)),
-                    Err(rejection) => Err($refusal.because(rejection.body_text())),
+                    Err(failure) => Err($explain(&failure)),
                 }
             }
         }
     };
 }
 
-refusing!(Query, Refusal::Invalid);
-refusing!(Path, Refusal::NotFound);
+refusing!(Query, rejection::of_query);
+refusing!(Path, rejection::of_path);

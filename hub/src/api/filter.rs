@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ByName {
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     pub name: Substring,
 }
@@ -59,7 +59,8 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for AnyOf<T> {
     }
 }
 
-/// Terms that must all hold of a cluster's labels: `key=value`, `key!=value`, `key` or `!key`.
+/// Return only clusters whose labels match all of these terms, separated by commas: `key=value`,
+/// `key!=value`, `key` or `!key`.
 #[derive(Default)]
 pub struct Selector(Vec<Term>);
 

@@ -25,10 +25,10 @@ static DELIVERIES: LazyLock<DefaultKeyedRateLimiter<Uuid>> =
 
 router! { take_webhook }
 
-/// Take a Git server's word that something was pushed
+/// Receive a Git server's push webhook
 ///
-/// The body is signed with the source's webhook secret in `X-Hub-Signature-256` or
-/// `X-Hub-Signature`, or that secret is in `X-Gitlab-Token`.
+/// This starts a sync of the source. The body must be signed with the source's webhook secret in
+/// `X-Hub-Signature-256` or `X-Hub-Signature`, or the secret itself must be in `X-Gitlab-Token`.
 #[utoipa::path(post, path = "/hooks/git/{id}", tag = "sources", security(()), responses((status = NO_CONTENT, description = "The source will be synced")))]
 async fn take_webhook(
     State(hub): HubState,
@@ -45,7 +45,8 @@ async fn take_webhook(
         return Err(Refusal::Unauthenticated.because(detail));
     };
     if DELIVERIES.check_key(&id).is_err() {
-        return Err(Refusal::TooFrequent.because("too many deliveries; the next poll catches up"));
+        return Err(Refusal::TooFrequent
+            .because("too many webhook deliveries; the source's next poll will find the commit"));
     }
     let wake = |draft: &mut Draft| {
         if let Some(source) = draft.sources.get(&source.id).cloned() {

@@ -13,14 +13,14 @@ use crate::state::metrics::{self, FleetGauges};
 
 router! { healthz; readyz; get_metrics }
 
-/// Whether the process is up
-#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = OK, description = "It is")))]
+/// Check that the hub is running
+#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = OK, description = "The process is running")))]
 async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Whether the hub can reach its store
-#[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "It can")))]
+/// Check that the hub can reach its store
+#[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "The hub can reach its store")))]
 async fn readyz(State(hub): HubState) -> Result<&'static str> {
     /// The route is public, so a flood of probes must not fill the store's queue.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
@@ -30,7 +30,7 @@ async fn readyz(State(hub): HubState) -> Result<&'static str> {
     Ok("ok\n")
 }
 
-/// Metrics for Prometheus
+/// Read the hub's Prometheus metrics
 #[utoipa::path(
     get, path = "/metrics", tag = "health", security(()),
     responses((status = OK, body = String, content_type = "application/openmetrics-text")),

@@ -21,9 +21,9 @@ router! { list_nodes; list_jobs; list_allocations }
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct JobFilter {
-    /// Only this Nomad namespace.
+    /// Return only items in this Nomad namespace.
     namespace: Option<String>,
-    /// Only where the job's ID contains this.
+    /// Return only items whose job ID contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
 }
@@ -49,7 +49,7 @@ async fn list_nodes(
     Ok(narrowed(page, |node: &NodeView| name.is_in(&node.name)))
 }
 
-/// List a cluster's Nomad jobs, whoever made them
+/// List a cluster's Nomad jobs, including unmanaged ones
 #[utoipa::path(get, path = "/clusters/{cluster}/jobs", params(JobFilter, Paging), responses((status = OK, body = Page<JobView>)))]
 async fn list_jobs(
     State(hub): HubState,
@@ -60,7 +60,7 @@ async fn list_jobs(
     Ok(narrowed(page, |job: &JobView| name.is_in(&job.id)))
 }
 
-/// List a cluster's Nomad allocations, whoever made them
+/// List a cluster's Nomad allocations, including unmanaged ones
 #[utoipa::path(get, path = "/clusters/{cluster}/allocations", params(JobFilter, Paging), responses((status = OK, body = Page<AllocationView>)))]
 async fn list_allocations(
     State(hub): HubState,

@@ -52,13 +52,18 @@ async fn whoami(Call { hub, caller, .. }: Call) -> Json<Identity> {
     Json(Identity { grants: grants.collect(), name: caller.name, expires_at: caller.expires_at })
 }
 
-/// Create a key for an admin, or for a viewer of the whole fleet
+/// Create an API key for the fleet
+///
+/// The role is `admin` or `viewer`. The key is in the response, and cannot be read again.
 #[utoipa::path(post, path = "/keys", request_body = NewKey, responses((status = CREATED, body = IssuedKey)))]
 async fn create_fleet_key(call: Call, Body(new): Body<NewKey>) -> Reply<IssuedKey> {
     create(&call, None, &new).await
 }
 
-/// Create a key for an owner, an operator, a deployer, a viewer or a planner of a tenant
+/// Create an API key for a tenant
+///
+/// The role is `planner`, `viewer`, `deployer`, `operator` or `owner`. The key is in the response,
+/// and cannot be read again.
 #[utoipa::path(post, path = "/tenants/{tenant}/keys", request_body = NewKey, responses((status = CREATED, body = IssuedKey)))]
 async fn create_tenant_key(
     call: Call,
@@ -79,10 +84,10 @@ async fn create(call: &Call, tenant: Option<&str>, new: &NewKey) -> Reply<Issued
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct KeyFilter {
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Any of these roles.
+    /// Return only keys with one of these roles, separated by commas.
     #[param(value_type = Option<String>, example = "owner,admin")]
     role: AnyOf<Role>,
 }
@@ -122,8 +127,8 @@ fn list(
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct RevokeQuery {
-    /// Unless false, also revoke the keys that it made, and theirs, and suspend the Git sources
-    /// that any of them added.
+    /// Also revoke every key that was created with this one, directly or not, and suspend the Git
+    /// sources that any of them added. Defaults to true.
     #[serde(default = "cascade_by_default")]
     #[param(default = true, required = false)]
     cascade: bool,
@@ -133,9 +138,9 @@ fn cascade_by_default() -> bool {
     true
 }
 
-/// Revoke a key of the fleet
+/// Revoke an API key of the fleet
 ///
-/// A key that is revoked already can be revoked again, to end what it made.
+/// Revoking a key again is allowed, and revokes any keys that it created.
 #[utoipa::path(delete, path = "/keys/{name}", params(("name" = String, Path), RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_fleet_key(
     call: Call,
@@ -145,9 +150,9 @@ async fn revoke_fleet_key(
     call.change(|draft| revocation::revoke(draft, None, &name, cascade)).await.map(revoked)
 }
 
-/// Revoke a tenant's key
+/// Revoke a tenant's API key
 ///
-/// A key that is revoked already can be revoked again, to end what it made.
+/// Revoking a key again is allowed, and revokes any keys that it created.
 #[utoipa::path(delete, path = "/tenants/{tenant}/keys/{name}", params(RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_tenant_key(
     call: Call,

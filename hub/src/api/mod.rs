@@ -65,9 +65,11 @@ mod middleware;
 mod openapi;
 mod overrides;
 mod page;
+mod parameters;
 mod plan;
 mod problem;
 mod promote;
+mod rejection;
 mod resources;
 mod rollouts;
 mod secrets;
@@ -88,14 +90,15 @@ type Reply<T> = Result<(StatusCode, Json<T>)>;
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 struct Force {
-    /// Go ahead although it has apps or volumes, or a Git source owns it.
+    /// Delete it even if it still has apps or volumes, or a Git source owns it.
     force: bool,
 }
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 struct ForcePatch {
-    /// Go ahead although a Git source owns it, or the change would hurt a running app.
+    /// Make the change even if a Git source owns the object, or the change would harm a running
+    /// app.
     force: bool,
 }
 

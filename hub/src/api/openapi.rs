@@ -12,7 +12,7 @@ use utoipa::{OpenApi, PartialSchema};
 
 use super::auth::policy::Requirement;
 use super::middleware::Kind;
-use super::{PREFIX, problem};
+use super::{PREFIX, parameters, problem};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -38,11 +38,17 @@ pub fn complete(routes: openapi::OpenApi) -> openapi::OpenApi {
         ];
         for (method, operation) in operations {
             let Some(operation) = operation else { continue };
+            parameters::describe(operation, path);
             if let Some(route) = path.strip_prefix(PREFIX) {
                 describe_middleware(operation, &method, route);
             }
-            refuses(operation, "default", "Why the request was not carried out");
-            takes(operation, "X-Request-Id", "Up to 64 letters, digits and any of `-_.:`");
+            refuses(operation, "default", "The request failed, and `detail` says why");
+            takes(
+                operation,
+                "X-Request-Id",
+                "An id for this request, which appears in events and in the hub's log: up to \
+                 64 letters, digits and any of `-_.:`",
+            );
             gives(operation, "", "X-Request-Id", "The request's id in events and in the log");
         }
     }
@@ -66,16 +72,41 @@ fn describe_middleware(operation: &mut Operation, method: &Method, route: &str) 
         refuses(operation, "413", &format!("The body is larger than {limit} KiB"));
     }
     if !method.is_safe() {
-        takes(operation, "Idempotency-Key", "For 24 hours, a repeat gets the first answer");
-        gives(operation, "2", "Idempotent-Replayed", "`true` on the answer to a repeat");
+        takes(
+            operation,
+            "Idempotency-Key",
+            "Makes the request safe to retry: for 24 hours, a repeat with the same key gets \
+             the first response and changes nothing",
+        );
+        gives(
+            operation,
+            "2",
+            "Idempotent-Replayed",
+            "`true` if this is the stored response to an earlier request with the same \
+             `Idempotency-Key`",
+        );
         refuses(operation, "422", "The `Idempotency-Key` was used for another request");
     }
     let Some(kind) = Kind::of(method, route) else { return };
-    gives(operation, "2", "ETag", "Changes with what is asked of the object, not with its status");
+    gives(
+        operation,
+        "2",
+        "ETag",
+        "The object's version, for `If-Match`. It changes when the object is edited, and not \
+         when its status changes",
+    );
     if kind.takes_conditions(method) {
-        takes(operation, "If-Match", "Go ahead only if the object still has this `ETag`");
-        takes(operation, "If-None-Match", "With `*`, go ahead only if there is no such object");
-        refuses(operation, "412", "`If-Match` or `If-None-Match` does not hold");
+        takes(operation, "If-Match", "Make the change only if the object still has this `ETag`");
+        takes(
+            operation,
+            "If-None-Match",
+            "With `*`, make the change only if the object does not exist yet",
+        );
+        refuses(
+            operation,
+            "412",
+            "The object does not meet the `If-Match` or `If-None-Match` condition",
+        );
     }
 }
 

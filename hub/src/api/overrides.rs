@@ -21,7 +21,9 @@ use crate::rules::overrides;
 
 router! { list_overrides; accept_override; revert_override; retry_revision }
 
-/// List what a cluster's operators run in place of the hub's revisions
+/// List a cluster's overrides
+///
+/// An override is an emergency deploy that was made on a node, without the hub.
 #[utoipa::path(get, path = "/clusters/{cluster}/overrides", params(ByName, Paging), responses((status = OK, body = Page<OverrideView>)))]
 async fn list_overrides(
     State(hub): HubState,
@@ -66,7 +68,7 @@ async fn accept_override(
     Ok((StatusCode::ACCEPTED, Json(call.hub.fleet.view(&world, |view| view.app(&app)))))
 }
 
-/// End an override, so that the cluster runs what the hub asks for
+/// End an override, so that the cluster runs the hub's revision again
 #[utoipa::path(post, path = "/clusters/{cluster}/overrides/{tenant}/{app}/revert", params(InEnv), responses((status = NO_CONTENT, description = "The override has ended")))]
 async fn revert_override(
     call: Call,
@@ -81,8 +83,8 @@ async fn revert_override(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Have a cluster try again a revision that it rolled back
-#[utoipa::path(post, path = "/clusters/{cluster}/rollbacks/{tenant}/{app}/retry", params(InEnv), responses((status = NO_CONTENT, description = "It is being tried")))]
+/// Retry a revision that a cluster rolled back
+#[utoipa::path(post, path = "/clusters/{cluster}/rollbacks/{tenant}/{app}/retry", params(InEnv), responses((status = NO_CONTENT, description = "The cluster is trying the revision again")))]
 async fn retry_revision(
     call: Call,
     Path((cluster, tenant, name)): Path<(String, String, AppName)>,

@@ -41,10 +41,10 @@ impl TryFrom<u32> for Limit {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
-    /// 200 unless given.
+    /// The most items to return in one page. Defaults to 200.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     pub limit: Limit,
-    /// The `next` of the page before.
+    /// Where to continue: the `next` field of the previous page.
     pub cursor: Option<String>,
 }
 

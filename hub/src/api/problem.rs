@@ -78,8 +78,10 @@ fn problem(status: StatusCode, detail: String, errors: Vec<FieldNote>) -> Respon
 
 /// The panic's own text has gone to standard error, and is not for the caller.
 pub fn panicked(_: Box<dyn Any + Send>) -> Response {
-    tracing::error!("the request ended in a panic");
-    let detail = "the hub has a bug; its log has more under this request's id".into();
+    tracing::error!("the request ended in a panic; this is a bug in the hub");
+    let detail =
+        "the hub had an internal error; an admin can find it in the hub's log by this request's id"
+            .into();
     problem(StatusCode::INTERNAL_SERVER_ERROR, detail, Vec::new())
 }
 

@@ -18,20 +18,20 @@ router! { promote_app }
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct PromoteQuery {
-    /// The environment that has the revision.
+    /// The environment to promote the app from. Defaults to `default`.
     #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// The environment to deploy it to.
     #[param(inline)]
     to: EnvName,
-    /// Refuse unless this is the newest revision.
+    /// Fail unless this is still the newest revision in `env`.
     revision: Option<u32>,
-    /// Check and place the app, and change nothing.
+    /// Validate the request and return a plan of what it would do, without changing anything.
     #[serde(default)]
     dry_run: bool,
-    /// Go ahead although the revision is not healthy, or in `to` a Git source owns the app, a volume
-    /// would start empty or another app would lose requests.
+    /// Promote even if the revision is not healthy, or if in the target environment a Git source
+    /// owns the app, a volume would start empty or another app would lose requests.
     #[serde(default)]
     force: bool,
 }
@@ -44,7 +44,7 @@ struct PromoteQuery {
     post,
     path = "/tenants/{tenant}/apps/{app}/promote",
     params(PromoteQuery),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "The result of a dry run, which changed nothing", body = Deployment)),
 )]
 async fn promote_app(
     call: Call,

@@ -31,15 +31,16 @@ fn show(hub: &Hub, world: &World, claim: &App) -> ResourceView {
     hub.fleet.view(world, |view| view.resource(claim)).expect("it is a claim")
 }
 
-/// Create or update a claim
+/// Create or update a claim for a resource
 ///
-/// It is deployed as an app is, with its class as that is now. An identical spec makes no revision.
+/// The claim is deployed like an app, using the current version of its class. If nothing has
+/// changed, no new revision is made.
 #[utoipa::path(
     post,
     path = "/tenants/{tenant}/resources",
     params(DeployQuery),
     request_body(description = "One Resource", content((String = "application/yaml"), (Object = "application/json"))),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "The result of a dry run, which changed nothing", body = Deployment)),
 )]
 async fn claim_resource(
     call: Call,
@@ -60,12 +61,12 @@ async fn claim_resource(
 struct ResourceFilter {
     #[param(inline)]
     env: Option<EnvName>,
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
     #[param(inline)]
     class: Option<ClassName>,
-    /// Any of these phases.
+    /// Return only items in one of these phases, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
 }
@@ -136,14 +137,15 @@ async fn get_resource(
 struct DeleteQuery {
     #[param(inline)]
     env: EnvName,
-    /// Go ahead even past the cluster's deletion budget, and although a Git source owns the claim.
+    /// Delete the claim even if that exceeds the cluster's deletion budget, or a Git source owns
+    /// it.
     force: bool,
 }
 
 /// Delete a claim
 ///
-/// Its `deletionPolicy` decides what becomes of its data. It is `deleting` until its cluster has
-/// confirmed or been forgotten.
+/// Its `deletionPolicy` decides whether its data is kept. Its phase is `deleting` until its cluster
+/// has confirmed the removal or has been deleted.
 #[utoipa::path(delete, path = "/tenants/{tenant}/resources/{resource}", params(DeleteQuery), responses((status = ACCEPTED, body = ResourceView)))]
 async fn delete_resource(
     call: Call,

@@ -34,7 +34,7 @@ router! {
 
 /// Pause an app's rollout
 ///
-/// No wave begins and none is judged until it is resumed.
+/// No wave starts, passes or fails until the rollout is resumed.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/pause", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
 async fn pause_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
     change_rollout(&call, &app, rollouts::pause).await
@@ -42,8 +42,8 @@ async fn pause_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
 
 /// Resume or approve an app's rollout
 ///
-/// A paused rollout goes back to where it was, and any approval there is still needed. One that has
-/// failed starts again from its first wave.
+/// A rollout that awaits approval continues. A paused rollout returns to where it was, and still
+/// needs any approval that was due there. A failed rollout starts again from its first wave.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/resume", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
 async fn resume_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
     let fleet_status = call.hub.fleet_status();
@@ -109,9 +109,9 @@ async fn get_revision(
 struct DiffQuery {
     #[param(inline)]
     env: EnvName,
-    /// The revision before `to`, unless given.
+    /// The older revision. Defaults to the one before `to`.
     from: Option<u32>,
-    /// The newest revision, unless given.
+    /// The newer revision. Defaults to the newest.
     to: Option<u32>,
 }
 
@@ -134,7 +134,7 @@ async fn diff_revisions(
     path = "/tenants/{tenant}/apps/{app}/rollback",
     params(DeployQuery),
     request_body(content = Option<Rollback>),
-    responses((status = ACCEPTED, body = RollbackDeployment), (status = OK, description = "A dry run", body = RollbackDeployment)),
+    responses((status = ACCEPTED, body = RollbackDeployment), (status = OK, description = "The result of a dry run, which changed nothing", body = RollbackDeployment)),
 )]
 async fn roll_back_app(
     call: Call,

@@ -78,7 +78,7 @@ fn read<T>(
 struct EditQuery {
     #[param(inline)]
     env: EnvName,
-    /// Go ahead although an app reads a key that this drops.
+    /// Make the change even if it removes a key that an app reads.
     force: bool,
 }
 
@@ -105,7 +105,7 @@ fn answer(hub: &Hub, Saved { secret, is_new, .. }: &Saved) -> (StatusCode, Json<
 
 /// Set a secret, replacing all of its keys
 ///
-/// The path may hold slashes. Equal values make no new version.
+/// Components that read a changed key are restarted. Setting the same values again changes nothing.
 #[utoipa::path(
     put, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), request_body = SecretData,
     responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
@@ -121,9 +121,10 @@ async fn put_secret(
     Ok(answer(&call.hub, &edit(&call, path, query, put).await?))
 }
 
-/// Set or drop some keys of a secret, and keep the others
+/// Set or remove some keys of a secret, and keep the others
 ///
-/// A null drops its key. A secret that is not there is created. Equal values make no new version.
+/// A null value removes its key. The secret is created if it does not exist. Setting the same
+/// values again changes nothing.
 #[utoipa::path(
     patch, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), request_body = SecretPatch,
     responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
@@ -145,10 +146,10 @@ async fn patch_secret(
 struct SecretFilter {
     #[param(inline)]
     env: EnvName,
-    /// Only those whose path contains this.
+    /// Return only secrets whose path contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Any of these phases.
+    /// Return only items in one of these phases, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
 }
@@ -182,7 +183,7 @@ async fn get_secret(
 }
 
 /// Delete a secret
-#[utoipa::path(delete, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), responses((status = NO_CONTENT, description = "Deleted. Each cluster removes its copy when it next hears from the hub")))]
 async fn delete_secret(
     call: Call,
     Path(path): Path<(String, String)>,

@@ -11,7 +11,7 @@ use crate::model::{Refusal, Result};
 
 router! { get_sign_in_options; redeem_grant }
 
-/// Find where a browser signs in
+/// Read the OIDC provider's sign-in address
 #[utoipa::path(get, path = "/auth/oidc", tag = "sign-in", security(()), responses((status = OK, body = SignInOptions)))]
 async fn get_sign_in_options(
     Extension(middleware): Extension<Arc<Middleware>>,
@@ -23,9 +23,9 @@ async fn get_sign_in_options(
     Ok(Json(SignInOptions { authorization_url }))
 }
 
-/// Trade a code or a refresh token for a token
+/// Exchange an authorization code or a refresh token for a token
 ///
-/// The hub passes the request on to its OIDC provider, and keeps nothing of it.
+/// The hub forwards the request to its OIDC provider, and stores nothing.
 #[utoipa::path(
     post,
     path = "/auth/oidc/token",
@@ -38,7 +38,11 @@ async fn redeem_grant(
     Extension(middleware): Extension<Arc<Middleware>>,
     Body(request): Body<TokenRequest>,
 ) -> Result<Json<IssuedToken>> {
-    let unset = || Refusal::NotFound.because("this hub has no oidc.clientId; use an API key");
+    let unset = || {
+        Refusal::NotFound.because(
+            "single sign-on is not set up on this hub (it has no oidc.clientId); use an API key",
+        )
+    };
     let authenticator = middleware.authenticator.load();
     let flow = authenticator.code_flow().ok_or_else(unset)?;
     flow.redeem(&middleware.hub.state, &request).await.map(Json)

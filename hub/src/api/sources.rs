@@ -120,7 +120,7 @@ async fn patch_source(
 
 /// Sync a source now
 ///
-/// It is `syncing` until that has ended.
+/// The source's state is `syncing` until the sync has finished.
 #[utoipa::path(post, path = "/tenants/{tenant}/sources/{name}/sync", params(("tenant" = String, Path), ("name" = String, Path)), request_body = SyncRequest, responses((status = ACCEPTED, body = SourceView)))]
 async fn sync_source(
     call: Call,
@@ -140,7 +140,7 @@ async fn sync_source(
 
 /// Delete a source
 ///
-/// What it made stays, and is no longer Git's.
+/// What the source deployed keeps running, and is no longer managed from Git.
 #[utoipa::path(delete, path = "/tenants/{tenant}/sources/{name}", params(("tenant" = String, Path), ("name" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_source(call: Call, Path(named): SourcePath, _: Query<Empty>) -> Result<StatusCode> {
     let delete = |draft: &mut Draft| {

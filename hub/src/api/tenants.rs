@@ -35,10 +35,10 @@ async fn create_tenant(call: Call, Body(new): Body<NewTenant>) -> Reply<TenantVi
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct TenantFilter {
-    /// Only those whose name contains this.
+    /// Return only items whose name contains this text.
     #[param(value_type = Option<String>)]
     name: Substring,
-    /// Any of these phases.
+    /// Return only items in one of these phases, separated by commas.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
 }
@@ -91,7 +91,8 @@ async fn patch_tenant(
 
 /// Delete a tenant, with its apps and volumes
 ///
-/// It is `deleting` until every cluster has confirmed or been forgotten.
+/// The tenant's phase is `deleting` until every cluster has confirmed the removal or has been
+/// deleted.
 #[utoipa::path(delete, path = "/tenants/{tenant}", params(Force), responses((status = ACCEPTED, body = TenantView)))]
 async fn delete_tenant(
     call: Call,
@@ -107,10 +108,10 @@ async fn delete_tenant(
     Ok((StatusCode::ACCEPTED, show(&call.hub, &record)))
 }
 
-/// Merge a tenant with the others of its name that clusters have
+/// Merge tenants that have the same name after a restore
 ///
-/// After a restore, a cluster may come back with a tenant whose name was given to a new one
-/// meanwhile. This says that they are one: the hub's gets the other's apps, secrets and data.
+/// A cluster may reconnect with a tenant whose name has since been given to a new tenant. Merging
+/// declares them the same: the hub's tenant gets the other's apps, secrets and data.
 #[utoipa::path(post, path = "/tenants/{tenant}/merge", responses((status = OK, body = TenantView)))]
 async fn merge_tenant(call: Call, Path(tenant): Path<String>) -> Result<Json<TenantView>> {
     call.change(|draft| tenant_names::merge(draft, &tenant)).await?;

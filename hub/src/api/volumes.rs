@@ -40,10 +40,11 @@ async fn list_volumes(
 struct DeleteQuery {
     #[param(inline)]
     env: EnvName,
-    /// Needed only if several clusters have a volume of this name.
+    /// The volume's cluster. Required only if several clusters have a volume of this name.
     #[param(inline)]
     cluster: Option<ClusterName>,
-    /// Go ahead although an app still has the volume. Nomad refuses while an instance mounts it.
+    /// Delete the volume even if an app still declares it. Nomad refuses while an instance has it
+    /// mounted.
     force: bool,
 }
 
@@ -60,7 +61,9 @@ async fn delete_volume(
         let owner = draft.tenant(&tenant)?.tenant.clone();
         let found = volumes::to_delete(draft, &owner.name, (&env, &name), cluster.as_ref(), force)?;
         let volume: Option<VolumeName> = name.rsplit("--").next().and_then(|it| it.parse().ok());
-        let volume = volume.ok_or_else(|| Refusal::Invalid.because("that is no volume's name"))?;
+        let volume = volume.ok_or_else(|| {
+            Refusal::Invalid.because("the volume's name is not valid; write it as APP--VOLUME")
+        })?;
         let app = AppId { tenant: owner.name, env: env.clone(), name: found.app };
         let message = format!("asked the cluster {} to delete the volume {name}", found.cluster);
         draft.event(EventKind::VolumeDelete, &app, message);

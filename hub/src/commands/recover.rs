@@ -38,7 +38,10 @@ pub async fn recover(
 ) -> anyhow::Result<String> {
     let config = setup.load()?;
     data_dir::existing_master_key(&config.data_dir)?;
-    ensure!(!matches!(config.store, Location::Memory), "nothing recovered to memory: would last");
+    ensure!(
+        !matches!(config.store, Location::Memory),
+        "a memory: store would lose all that is recovered; give another --store"
+    );
     let (store, address) = (config.store, config.quic_listen);
     let mut watched = Ok(());
     serve(setup, async {

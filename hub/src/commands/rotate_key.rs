@@ -51,9 +51,9 @@ impl Review {
             .collect();
         ensure!(
             lines.is_empty(),
-            "the hub did not see these agents join or get their keys. That is so after a restore, and also for a \
-             thief of hub.key:\n{}\nGive --revoke ID for each that is not yours, and \
-             --keep-unconfirmed for the rest",
+            "the hub did not see these agents join or get their keys. This is normal after a \
+             restore, but an agent made with a stolen hub.key would look the same:\n{}\nGive \
+             --revoke ID for each that is not yours, and --keep-unconfirmed for the rest",
             lines.join("\n")
         );
         Ok(revoked)
@@ -94,7 +94,9 @@ pub async fn rotate_key(config: &Config, review: &Review) -> anyhow::Result<Stri
         let state = follow(state, config, &new).await?;
         anyhow::Ok(state.change(Actor::hub(), retire).await?)
     };
-    finished.await.context("hub.key has its new secret, and the hub's next start takes it up")?;
+    finished
+        .await
+        .context("hub.key has its new secret, and the hub will use it when it next starts")?;
     Ok(format!(
         "Added a new secret to {}.\nCopy that file to each replica and to where you keep it, since \
          earlier copies no longer open the store. Then start the hub, and each agent gets new keys \

@@ -70,8 +70,8 @@ impl<'a> Retention<'a> {
         let lead = (Utc::now() - now).num_days();
         if lead > 1 {
             tracing::warn!(
-                "the clock is {lead} days ahead of the time that this hub has seen pass, so old \
-                 records are deleted as if it were {now}"
+                "the clock is {lead} days ahead of the time that this hub has measured itself, so \
+                 old records are deleted as if it were {now}"
             );
         }
         let ago = |age| now.checked_sub_signed(TimeDelta::from_std(age).ok()?);

@@ -70,7 +70,10 @@ pub async fn each<T: DeserializeOwned>(
         let answer = if started.elapsed() < TIMEOUT {
             ask(hub, cluster.as_str(), &request).await
         } else {
-            let detail = format!("the cluster {cluster}: the others took too long; name this one");
+            let detail = format!(
+                "the cluster {cluster}: it was not asked, because the other clusters took too \
+                 long; name it with --cluster"
+            );
             Err(Refusal::Unavailable.because(detail))
         };
         (cluster, answer)

@@ -83,7 +83,7 @@ pub enum StoreError {
     Backend(String),
     #[error("the store did not answer in time")]
     Silent,
-    #[error("the store's disk is full, so nothing was changed")]
+    #[error("the store's disk is full, so nothing was changed; an admin has to free space on it")]
     Full,
     #[error(
         "the store is damaged ({0}); move all of its files aside, then run `nomadpaas-hub \
@@ -99,7 +99,7 @@ pub enum StoreError {
     WentBack { found: i64, expected: i64, file: PathBuf },
     #[error("cannot read {key} from the store: {cause}")]
     Value { key: String, cause: Arc<DecodeError> },
-    #[error("the store kept changing under this request")]
+    #[error("other changes to the store kept interrupting this request; try again")]
     Contended,
     #[error("the store was made with another hub.key; put that key in the data directory")]
     Foreign,

@@ -224,14 +224,17 @@ pub enum KeepReason {
     Claimed,
     #[display("an app is still bound to it")]
     Bound,
-    #[display("its data would go with it; `nomadpaas resource delete` does that")]
+    #[display("pruning it would delete its data; to do that, run `nomadpaas resource delete`")]
     Destructive,
-    #[display("a tree with no document prunes nothing")]
+    #[display("nothing is pruned while the folder has no documents at all")]
     EmptyTree,
-    #[display("the source has moved since it was; a forced sync prunes it")]
+    #[display(
+        "the source's URL, branch or path has changed since; `nomadpaas source sync --force` \
+         prunes it"
+    )]
     Moved,
     #[serde(rename = "strayed")]
-    #[display("it has changed without Git; a forced sync prunes it")]
+    #[display("it was changed outside Git; `nomadpaas source sync --force` prunes it")]
     Drifted,
     #[display("another source of the branch has yet to read this commit")]
     Waiting,

@@ -134,7 +134,8 @@ impl TryFrom<String> for Prefix {
         let split = Scheme::split(&text).filter(|(_, rest)| is_plain(rest));
         let (scheme, rest) = split.ok_or_else(|| {
             format!(
-                "{text:?} is no prefix like https://HOST/, ssh://HOST/{TENANT}/ or file:///FOLDER/"
+                "{text:?} is not a URL prefix such as https://HOST/, ssh://HOST/{TENANT}/ or \
+                 file:///FOLDER/"
             )
         })?;
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));

@@ -239,7 +239,8 @@ impl World {
 }
 
 fn missing(kind: &str, name: &str) -> crate::model::Error {
-    Refusal::NotFound.because(format!("there is no {kind} {name:?}"))
+    let list = if kind == "app" { "apps".to_owned() } else { format!("{kind} list") };
+    Refusal::NotFound.because(format!("there is no {kind} {name:?}; `nomadpaas {list}` lists them"))
 }
 
 /// Each key whose value differs, with the old value and the new. What the two share is skipped

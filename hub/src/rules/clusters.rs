@@ -80,7 +80,7 @@ pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
         |app: &App| before.placement(app).includes(&cluster.name) && !app.is_leaving(&cluster.name);
     if !force && let Some(app) = apps.find(|app| stays(app)) {
         return Err(Refusal::Conflict.because(format!(
-            "the cluster {name} runs apps, {} among them; move them, or use force to forget it \
+            "the cluster {name} runs apps, {} among them; move them, or use --force to forget it \
              and leave them running",
             app.id
         )));
@@ -159,7 +159,8 @@ fn check_labels(labels: &Labels) -> Result<()> {
     let Some((key, _)) = broken else { return Ok(()) };
     let pointer = format!("/labels/{}", key.replace('~', "~0").replace('/', "~1"));
     let detail = format!(
-        "a label needs a key, and each half is one line of at most {MAX_LABEL_BYTES} bytes"
+        "a label needs a key, and its key and its value are each one line of at most \
+         {MAX_LABEL_BYTES} bytes"
     );
     Err(Refusal::Invalid.at(pointer, detail))
 }

@@ -77,8 +77,12 @@ pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&TokenRecord) 
 
 /// Spends one use of a join token on the agent that has `key`.
 pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> Result<AgentCert> {
-    let refuse =
-        |why: &str| Refusal::Forbidden.because(format!("the join token {why}; ask for a new one"));
+    let refuse = |why: &str| {
+        Refusal::Forbidden.because(format!(
+            "the join token {why}; ask for a new one, which an admin creates with `nomadpaas \
+             cluster join-token`"
+        ))
+    };
     let join_token =
         draft.join_tokens.get(&secret.hash()).ok_or_else(|| refuse("is not known to the hub"))?;
     let mut join_token = TokenRecord::clone(join_token);
@@ -90,7 +94,8 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
     }
     if draft.is_in_doubt(join_token.roll_call) {
         return Err(Refusal::Unavailable.because(
-            "the hub was restored, and has yet to hear whether this join token was voided since",
+            "the hub was restored, and does not know yet whether this join token was revoked \
+             after the backup; try again shortly, or use a new token",
         ));
     }
     if let Some(uses) = join_token.uses {
@@ -122,7 +127,9 @@ fn cert_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Resu
     let trust = draft.trust();
     let known = draft.members.values().find(|member| member.current_key == key || member.id == key);
     if known.is_some_and(|member| member.current_key != key || member.cluster != cluster.name) {
-        return Err(members::must_rejoin("its key has been replaced, or is another cluster's"));
+        return Err(members::must_rejoin(
+            "its key has been replaced, or belongs to another cluster",
+        ));
     }
     let (id, epoch) = known.map_or((key, trust.epoch), |member| (member.id, member.epoch));
     let agent = AgentId {

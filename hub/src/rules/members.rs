@@ -32,7 +32,7 @@ pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
         Some(member)
             if cert.key == member.current_key && authority::is_complete(&trust.awaited) =>
         {
-            Err(must_rejoin("its CA is retired, and its key is not one that may come back"))
+            Err(must_rejoin("its CA is retired, and the hub no longer accepts its key"))
         }
         Some(_) => Ok(()),
         None => Err(Refusal::Forbidden.because(

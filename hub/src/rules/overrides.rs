@@ -27,7 +27,8 @@ pub fn read(
             RevisionSource::of(keys, id, encrypted).ok().map(|it| it.document)
         }
     };
-    let unreadable = || Refusal::Conflict.because(format!("the override is no document of {id}"));
+    let unreadable =
+        || Refusal::Conflict.because(format!("the override is not an app file for {id}"));
     let manifest = apps::read(text.ok_or_else(unreadable)?.as_bytes())?;
     if manifest.app.name == id.name { Ok(manifest) } else { Err(unreadable()) }
 }
@@ -49,7 +50,8 @@ pub fn accept(
         ownership::note_edit(draft, &Object::App(id.clone()), true)?;
     }
     if app.rollout.as_ref().is_some_and(|it| it.has_failed()) {
-        let detail = format!("this very revision of {id} has failed; resume its rollout instead");
+        let detail =
+            format!("the same revision of {id} has already failed; resume its rollout instead");
         return Err(Refusal::Conflict.because(detail));
     }
     // The override lasts until this version reaches its cluster, which a rollout may delay.

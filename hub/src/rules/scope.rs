@@ -99,7 +99,10 @@ impl Scope {
         let name = self.sole(Kind::has_replicas, "scaled")?;
         let wanted = replicas.unwrap_or(0);
         if wanted > Scale::MAX_REPLICAS {
-            let detail = format!("a cluster runs at most {} replicas", Scale::MAX_REPLICAS);
+            let detail = format!(
+                "a component can have at most {} replicas on each cluster",
+                Scale::MAX_REPLICAS
+            );
             return Err(Refusal::Invalid.at("/replicas", detail));
         }
         self.action(&name, |cluster, component| {

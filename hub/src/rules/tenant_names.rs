@@ -62,8 +62,8 @@ pub(super) fn stale_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
     };
     let warnings = grantees(app).into_iter().filter(is_void).map(|name| {
         remark(format!(
-            "the mesh grant to {name} was for a deleted tenant of that name, and gives the new one \
-             nothing; to grant it anew, deploy once without it"
+            "the mesh grant to {name} was for a deleted tenant of that name, and gives the new \
+             one nothing; to grant it again, deploy once without the grant and then with it"
         ))
     });
     warnings.collect()

@@ -127,7 +127,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
     let name = &record.tenant.name;
     if !force && let Some(app) = draft.live_apps_of(name).next() {
         return Err(Refusal::Conflict.because(format!(
-            "the tenant {name} has apps, {} among them; delete them first, or use force",
+            "the tenant {name} has apps, {} among them; delete them first, or use --force",
             app.id
         )));
     }
@@ -153,7 +153,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
         delete_at(draft, &record, version, cause);
     }
     if force && !tombstones::force(draft, |key, _| key.tenant() == name).is_empty() {
-        let message = "the tenant's removals go ahead whatever the deletion budgets";
+        let message = "the tenant's removals go ahead regardless of the deletion budgets";
         draft.event(EventKind::RemovalsForce, name, message);
     }
     Ok(Arc::new(TenantRecord { deleting: true, ..TenantRecord::clone(&record) }))

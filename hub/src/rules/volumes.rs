@@ -90,7 +90,7 @@ pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
     let notes = volumes.map(|VolumeView { name, env, cluster, .. }| {
         remark(format!(
             "the volume {name} in {env} has data on the cluster {cluster}; run `nomadpaas volume \
-             delete` first, or use force"
+             delete` first, or use --force"
         ))
     });
     // An agent of release 0.1.0 lists no volume, and erases them all with their tenant.
@@ -99,8 +99,8 @@ pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
     });
     let silent = silent.map(|it| {
         remark(format!(
-            "the cluster {} has not said what volumes it has; wait until it is online with an \
-             upgraded writer, or use force",
+            "the cluster {} has not reported its volumes; wait until it is online with an \
+             upgraded writer, or use --force",
             it.name
         ))
     });
@@ -130,13 +130,13 @@ pub fn to_delete(
         }
         [volume] if volume.retained || force => Ok(volume.clone()),
         [VolumeView { app, cluster, .. }] => Err(Refusal::Conflict.because(format!(
-            "the app {app} uses the volume {name} on the cluster {cluster}; delete the app or take \
-             the volume out of it first, or use force while no instance runs"
+            "the app {app} uses the volume {name} on the cluster {cluster}; delete the app or \
+             take the volume out of it first, or use --force while no instance runs"
         ))),
         several => {
             let clusters: Vec<_> = several.iter().map(|it| it.cluster.as_str()).collect();
             Err(Refusal::Conflict.because(format!(
-                "the clusters {} each have a volume {name}; name one",
+                "the clusters {} each have a volume {name}; name one with --cluster",
                 clusters.join(", ")
             )))
         }

@@ -31,7 +31,10 @@ impl DataDir {
             .with_context(|| format!("cannot open the data directory {}", path.display()))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!("another hub is using {}", path.display()),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another hub is using {}; stop it, or give this one another --data-dir",
+                path.display()
+            ),
             Err(error) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
         }
     }

@@ -38,7 +38,10 @@ impl RevocationFile {
         };
         let opened = RecoveryData::decrypt(&hub.keys, RecoveryData::OWNER, &encrypted);
         let Ok(found) = opened else {
-            tracing::warn!("{} is damaged, another hub's or a newer release's", path.display());
+            tracing::warn!(
+                "{} is damaged, or was written by another hub or a newer release",
+                path.display()
+            );
             let found = (opened != Err(Unreadable::Newer)).then_some(blank);
             return Ok(Self { path, found });
         };

@@ -48,7 +48,10 @@ impl Sources {
             let bytes = self.read(path)?;
             let text = text::decode(&bytes)?;
             let is_blank = text.trim().is_empty();
-            ensure!(!(is_blank && self.refuses_blank), "it is empty; send SIGHUP if that is meant");
+            ensure!(
+                !(is_blank && self.refuses_blank),
+                "it is empty; if you meant to empty it, send SIGHUP to apply it"
+            );
             self.refuses_blank = !is_blank;
             parse_toml(&text)
         };

@@ -115,7 +115,10 @@ impl Registry {
                 feed();
             } else if stuck != logged {
                 let names = stuck.join(", ");
-                tracing::error!("starving the watchdog: no progress for {MAX_STALL:?} in {names}");
+                tracing::error!(
+                    "no longer notifying the systemd watchdog, so that systemd restarts the \
+                     service: no progress for {MAX_STALL:?} in {names}"
+                );
             }
             logged = stuck;
             sleep(interval).await;

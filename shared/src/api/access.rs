@@ -8,20 +8,27 @@ use utoipa::ToSchema;
 
 use crate::names::{TenantName, checked_type, displayed_as_serialized};
 
-/// Each role may do all that the ones before it may, except that a viewer may not plan.
+/// What an API key or a signed-in user may do. Each role includes the ones before it, except that a
+/// viewer may not plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
-    /// Asks what a deploy would do in one tenant, and reads nothing else.
+    /// May run `nomadpaas plan` in one tenant, and read nothing else of it. This role is meant for
+    /// checks on pull requests.
     Planner,
-    /// Reads one tenant, or the whole fleet.
+    /// May read one tenant's apps, logs and events, and the names of its secrets. A viewer of the
+    /// fleet may read every tenant and the clusters.
     Viewer,
-    /// Changes a tenant's apps and secrets.
+    /// May also plan, deploy, promote, roll back, restart, scale and delete a tenant's apps, and
+    /// set and delete its secrets, in every environment.
     Deployer,
-    /// Runs commands inside a tenant's instances.
+    /// May also run commands inside the tenant's instances with `nomadpaas exec`.
     Operator,
-    /// Manages a tenant's keys, certificates and settings.
+    /// May also manage the tenant's API keys, certificates, Consul tokens and Git sources, and
+    /// change its rate limit, security headers and circuit breaker.
     Owner,
+    /// May do everything, across the fleet. Only an admin manages clusters, creates and deletes
+    /// tenants, and sets their domains, quotas and placement.
     Admin,
 }
 
@@ -78,7 +85,7 @@ pub struct KeyView {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct IssuedKey {
-    /// The hub keeps only its hash.
+    /// The API key. It cannot be read again, because the hub keeps only its hash.
     pub key: String,
     #[serde(flatten)]
     pub view: KeyView,
@@ -100,7 +107,7 @@ pub struct GrantView {
     pub tenant: Option<TenantName>,
 }
 
-/// Who the hub takes the caller for.
+/// The caller's name and roles.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {

@@ -27,7 +27,8 @@ pub struct AppView {
     /// How many of its clusters are in each phase.
     #[schema(value_type = BTreeMap<String, usize>)]
     pub phases: BTreeMap<Phase, usize>,
-    /// The 200 that are doing worst; 20 in a list of apps.
+    /// The app's status on up to 200 clusters, or 20 in a list of apps. The healthiest are left out
+    /// first.
     pub clusters: Vec<AppOnCluster>,
     /// Up to 200 of the clusters that the tenant may use. Lists of apps leave this out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -74,10 +75,10 @@ impl AppOnCluster {
 pub struct Deployment {
     pub app: AppView,
     pub submitted: Vec<Submission>,
-    /// False when the app was already just so.
+    /// False if the deploy changed nothing.
     pub changed: bool,
     pub warnings: Vec<FieldNote>,
-    /// Only of a dry run.
+    /// What the deploy would do. Only a dry run has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<plan::Plan>,
 }

@@ -10,7 +10,7 @@ use super::source::Provenance;
 use crate::model::status::Phase;
 use crate::names::{AppName, ClassName, ComponentName, EnvName, TenantName};
 
-/// What has one name in a tenant's environments.
+/// An app or a resource, in each of the tenant's environments that has one of this name.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct CatalogService {
     pub tenant: TenantName,
@@ -28,7 +28,7 @@ pub struct CatalogEntry {
     pub phase: Phase,
     pub message: String,
     pub cluster_count: usize,
-    /// The 20 that are doing worst.
+    /// Its status on up to 20 clusters. The healthiest are left out first.
     pub clusters: Vec<AppOnCluster>,
     /// Null for an app, and for a resource while that is not known.
     pub ready: Option<bool>,

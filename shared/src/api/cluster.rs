@@ -52,13 +52,20 @@ pub struct ClusterView {
     pub created_at: DateTime<Utc>,
 }
 
+/// Whether the hub is in touch with a cluster's agents, and whether they are working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ClusterState {
-    /// No agent has enrolled yet.
+    /// The cluster has been created, and no agent has joined it yet.
     Pending,
+    /// Its writer is connected to the hub, and no agent reports a problem.
     Online,
+    /// Something needs attention, and the message says what. For example, an agent reports a
+    /// problem, no connected agent is the writer, or the hub has just started and is waiting for
+    /// the agents.
     Degraded,
+    /// The hub has heard from none of its agents for 15 seconds. Its apps keep running, and it gets
+    /// new changes when an agent reconnects.
     Offline,
 }
 
@@ -75,14 +82,17 @@ pub struct AgentView {
     pub refused_services: Vec<RefusedService>,
 }
 
-/// How an agent's release compares with that of the hub which answers.
+/// How an agent's release compares with the hub's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Skew {
+    /// The agent runs the same release as the hub.
     None,
+    /// The agent runs an older release than the hub.
     Behind,
+    /// The agent runs a newer release than the hub.
     Ahead,
-    /// Its version is no release number.
+    /// The agent's version is not a release number, so it cannot be compared.
     Unknown,
 }
 

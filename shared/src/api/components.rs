@@ -16,7 +16,7 @@ pub struct ComponentView {
     #[schema(example = "webservice")]
     pub r#type: String,
     pub images: Vec<String>,
-    /// On each cluster.
+    /// The number of replicas on each cluster.
     pub replicas: u32,
     pub routes: Vec<RouteView>,
 }

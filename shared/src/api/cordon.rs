@@ -18,12 +18,15 @@ pub struct CordonView {
     pub apps: Vec<Occupant>,
 }
 
-/// In each of these, the cluster takes no new app.
+/// How far a cordon or a drain has come. In every stage, the cluster takes no new apps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CordonStage {
+    /// The apps that are on the cluster stay there, and still get their updates.
     Cordoned,
+    /// The hub is moving the cluster's apps away. Each is removed once it is healthy elsewhere.
     Draining,
+    /// No app is left on the cluster. It stays cordoned until you run `nomadpaas cluster uncordon`.
     Drained,
 }
 
@@ -36,13 +39,17 @@ pub struct Occupant {
     pub message: String,
 }
 
+/// How far an app has come in leaving a cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Departure {
+    /// The move is under way and needs no action. The old copy keeps running until the app is
+    /// healthy on another cluster.
     Moving,
-    /// It stays until someone changes the app or the fleet.
+    /// The app cannot move until someone changes it or the fleet, for example because its file
+    /// names this cluster or it has a volume here. The message says what to do.
     Blocked,
-    /// The cluster has yet to confirm its removal.
+    /// The hub has told the cluster to remove the app, and the cluster has not confirmed that yet.
     Removing,
 }
 

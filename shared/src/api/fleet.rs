@@ -32,7 +32,7 @@ pub struct RegionSummary {
     pub total: ClusterTally,
 }
 
-/// Some clusters, added up.
+/// Totals for a group of clusters.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ClusterTally {
     pub clusters: u64,

@@ -25,7 +25,7 @@ pub struct Instances {
     pub items: Vec<Instance>,
     /// The clusters of this page whose instances are unknown.
     pub unreachable: Vec<Unreachable>,
-    /// The `cursor` for the next page; null on the last.
+    /// Pass this as `cursor` to get the next page. Null on the last page.
     pub next: Option<String>,
 }
 
@@ -56,16 +56,21 @@ pub struct Instance {
     pub failure: Option<String>,
 }
 
+/// The state of one instance, taken from its Nomad allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum InstanceState {
+    /// Nomad has placed the instance, and it has not started yet.
     Pending,
+    /// The instance is running. Its `healthy` field says whether it passed its probes.
     Running,
+    /// Nomad has been told to stop the instance, and it has not ended yet.
     Stopping,
-    /// It finished, or was stopped.
+    /// The instance finished its work, or was stopped.
     Complete,
+    /// The instance could not start, or ended with an error.
     Failed,
-    /// Its node is out of reach.
+    /// Nomad has lost contact with the instance's node.
     Lost,
 }
 

@@ -20,7 +20,7 @@ pub struct NodeView {
     /// Whether it takes new allocations.
     pub eligible: bool,
     pub draining: bool,
-    /// Of its Nomad.
+    /// The version of Nomad on the node.
     pub version: String,
     pub resources: Compute,
 }

@@ -26,7 +26,7 @@ pub struct LogLine {
     pub text: String,
 }
 
-/// The platform's word on lines that may be missing.
+/// A notice from the platform that lines may be missing.
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LogNotice {
     /// Null if it is about the whole stream.

@@ -45,7 +45,7 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// The `cursor` for the next page; null on the last.
+    /// Pass this as `cursor` to get the next page. Null on the last page.
     pub next: Option<String>,
 }
 

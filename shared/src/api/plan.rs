@@ -70,14 +70,20 @@ pub struct SecretReader {
     pub restart: u32,
 }
 
+/// What a deploy would do to one component's Nomad job on one cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum JobAction {
+    /// The job would stay as it is, and nothing would restart. A plan marks it with `=`.
     Unchanged,
+    /// The job does not exist yet, and would be created. A plan marks it with `+`.
     Create,
+    /// The job would change, which may restart its instances. A plan marks it with `~`.
     Update,
+    /// The job would be stopped and removed. A plan marks it with `-`.
     Remove,
-    /// By the cluster's own policy, or by its Nomad.
+    /// The cluster's own policy or its Nomad would refuse the job, and the message says why. A plan
+    /// marks it with `!`.
     Refused,
 }
 
@@ -103,11 +109,15 @@ pub struct Change {
     pub what: String,
 }
 
+/// What a deploy would do to a route or an access rule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ChangeAction {
+    /// It does not exist yet, and would be added.
     Add,
+    /// It exists, and would be changed.
     Change,
+    /// It would be removed.
     Remove,
 }
 

@@ -20,9 +20,10 @@ pub struct ResourceView {
     pub env: EnvName,
     pub class: ClassName,
     pub kind: ClassKind,
-    /// The class has changed since. The claim follows when it is next submitted.
+    /// The class has changed since the claim was deployed. Deploy the claim again to apply the
+    /// change.
     pub class_changed: bool,
-    /// With the defaults.
+    /// The claim's parameters, with the class's defaults filled in.
     #[schema(value_type = BTreeMap<String, Argument>)]
     pub parameters: BTreeMap<ParameterName, Argument>,
     pub deletion_policy: DeletionPolicy,
@@ -42,13 +43,13 @@ pub struct ResourceView {
     pub updated_at: DateTime<Utc>,
 }
 
-/// Where a class's resources are.
+/// Where the resources of a class run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ClassKind {
-    /// A job on the claim's cluster.
+    /// The resource runs as a Nomad job on the claim's cluster.
     Cluster,
-    /// Whatever an OpenTofu module makes.
+    /// An OpenTofu module creates the resource, usually at a cloud provider.
     Cloud,
 }
 
@@ -60,7 +61,7 @@ pub struct ClassView {
     pub description: String,
     #[schema(value_type = BTreeMap<String, Parameter>)]
     pub parameters: BTreeMap<ParameterName, Parameter>,
-    /// Of the connection secret. Empty for a module, whose outputs are the keys.
+    /// The keys of the connection secret. Empty for an OpenTofu module, whose outputs are the keys.
     pub keys: Vec<SecretKey>,
     /// It comes with the hub, and no admin has replaced it.
     pub shipped: bool,
@@ -85,12 +86,16 @@ pub struct Parameter {
     pub immutable: bool,
 }
 
+/// The kind of value that a class's parameter takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ParameterType {
+    /// Any text.
     String,
     /// Letters, digits, hyphens and underscores, which are plain text in a command and in a URL.
     Name,
+    /// A whole number.
     Integer,
+    /// Either `true` or `false`.
     Boolean,
 }

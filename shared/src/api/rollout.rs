@@ -7,23 +7,33 @@ use utoipa::ToSchema;
 use super::Deployment;
 use crate::names::{ClusterName, SecretPath, displayed_as_serialized};
 
+/// The state of a rollout, which deploys a revision to its clusters in waves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum RolloutState {
-    /// A wave is not healthy yet.
+    /// The current wave has the new revision, and is not healthy yet.
     Progressing,
-    /// A wave is healthy, and has to stay so for a while.
+    /// The current wave is healthy, and must stay healthy for the soak time before the rollout
+    /// continues.
     Soaking,
-    /// At a `suspend` step that ends by itself.
+    /// The rollout is waiting at a `suspend` step that has a duration, and continues by itself when
+    /// that is over.
     Suspended,
+    /// The rollout is waiting for a person. Run `nomadpaas rollout resume` to continue.
     AwaitingApproval,
+    /// Someone paused the rollout, or a restored hub recovered it from a cluster. No further wave
+    /// starts until you run `nomadpaas rollout resume`.
     Paused,
+    /// Every wave has passed, and the rollout is over.
     Complete,
-    /// It failed or was aborted, and every cluster was sent the revision before.
+    /// The rollout failed or was aborted, and every cluster was sent the last healthy revision.
+    /// `nomadpaas rollout resume` tries it again.
     RolledBack,
-    /// It failed or was aborted, with no revision to go back to.
+    /// The rollout failed or was aborted, and there was no earlier revision to go back to. No
+    /// further wave starts.
     Stopped,
-    /// A newer revision took over. Only the history says this.
+    /// A newer revision was deployed before the rollout ended. This state appears only in the
+    /// history.
     Superseded,
 }
 
@@ -58,13 +68,18 @@ pub struct WaveView {
     pub clusters: Vec<ClusterName>,
 }
 
+/// The state of one wave of a rollout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum WaveState {
+    /// The wave has not started, so its clusters do not have the new revision yet.
     Pending,
+    /// The wave's clusters have been sent the new revision, and the rollout is waiting for them to
+    /// become healthy or to finish soaking.
     Running,
+    /// The wave met its conditions, and the rollout moved on.
     Passed,
-    /// The rollout ended here.
+    /// The rollout failed or was aborted during this wave.
     Failed,
 }
 
@@ -74,20 +89,21 @@ pub struct ClusterFailure {
     pub reason: String,
 }
 
-/// How a revision ended.
+/// How a revision ended, as `nomadpaas history` shows it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = RevisionOutcome)]
 pub enum Outcome {
-    /// It is the newest revision, and has neither become healthy nor failed.
+    /// This is the newest revision, and it has neither become healthy nor failed yet.
     Pending,
-    /// It became healthy. It stays so when a newer revision replaces it.
+    /// The revision became healthy. It keeps this outcome when a newer revision replaces it.
     Healthy,
-    /// It failed, and nothing went back to an earlier revision.
+    /// The revision failed, and no cluster went back to an earlier one.
     Failed,
-    /// It failed or was aborted, and a cluster or its rollout went back to an earlier revision.
+    /// The revision failed or was aborted, and a cluster or the rollout went back to an earlier
+    /// one.
     RolledBack,
-    /// A newer revision replaced it before it was seen to become healthy or to fail.
+    /// A newer revision replaced this one before it became healthy or failed.
     Superseded,
 }
 

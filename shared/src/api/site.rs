@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::model::{Blob, Hash, Version};
 use crate::names::{AppId, AppName, EnvName, TenantName};
 
-/// Who stepped in, when and why.
+/// Who made a hold or an override, when and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Note {
     pub by: String,

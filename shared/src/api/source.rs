@@ -53,7 +53,7 @@ pub struct SourcePatch {
     pub resume: bool,
 }
 
-/// It goes in and never comes out.
+/// A credential for a Git repository. The API never returns it.
 #[derive(derive_more::Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[debug("Credential(..)")]
@@ -69,7 +69,7 @@ pub struct Credential {
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SyncRequest {
-    /// Also undo the edits that were forced past Git.
+    /// Also undo changes that were made outside Git with `force`.
     pub force: bool,
 }
 
@@ -105,31 +105,36 @@ pub struct SourceView {
     pub objects: Vec<SyncedObject>,
     /// The first 100. Lists of sources leave these out.
     pub problems: Vec<FileNote>,
-    /// The same for what stops nothing, such as a key that is not known.
+    /// The first 100 warnings, such as unknown keys. Lists of sources leave these out.
     pub warnings: Vec<FileNote>,
     pub created_at: DateTime<Utc>,
 }
 
+/// The state of a Git source as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum SourceState {
-    /// A sync has been asked for, and has yet to end.
+    /// A sync has been requested, and has not finished yet.
     Syncing,
+    /// The hub has applied the last commit that it read, and every object matches it.
     Synced,
-    /// Some object was edited by force, or is no longer in Git.
+    /// At least one object differs from Git. For example, someone changed it with `--force`, or it
+    /// was removed from Git and not pruned.
     OutOfSync,
-    /// Some file is broken or was refused. The others are in sync.
+    /// At least one file has errors or was refused. `nomadpaas source show` lists the problems.
     Failed,
-    /// The repository cannot be read, so everything stays as it is.
+    /// The hub cannot read the repository, and the message says why. Everything that the source
+    /// deployed stays as it is.
     Unreachable,
-    /// The key that added it was revoked, so everything stays as it is until it is resumed.
+    /// The API key that added the source was revoked, so the hub no longer syncs it. Run `nomadpaas
+    /// source update NAME --resume` to continue.
     Suspended,
 }
 
 /// An error or a warning about a file of the repository.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FileNote {
-    /// From the source's path.
+    /// The file's path, relative to the source's folder.
     pub file: String,
     #[serde(flatten)]
     pub note: FieldNote,
@@ -146,12 +151,17 @@ pub struct SyncedObject {
     pub provenance: Provenance,
 }
 
+/// The kinds of object that a Git source can declare.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ObjectKind {
+    /// A cluster's labels. Only a source of the fleet may declare them.
     Cluster,
+    /// A tenant. Only a source of the fleet may declare one.
     Tenant,
+    /// A claim for a resource, such as a database.
     Resource,
+    /// An app.
     App,
 }
 
@@ -159,7 +169,7 @@ pub enum ObjectKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Provenance {
     pub source: SourceName,
-    /// From the source's path.
+    /// The file's path, relative to the source's folder.
     pub file: String,
     /// The commit from which its document was last applied.
     pub commit: String,
@@ -168,17 +178,20 @@ pub struct Provenance {
     pub message: String,
 }
 
+/// Whether one object of a Git source matches its file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum SyncState {
+    /// The object matches its file in Git.
     Synced,
-    /// Someone forced an edit, or the rollout of Git's revision has failed.
+    /// The object differs from Git, because someone changed it with `--force` or the rollout of
+    /// Git's revision failed. `nomadpaas source sync --force` undoes a forced change.
     OutOfSync,
-    /// A file is broken or its own was refused, so it stays as it was.
+    /// The object's file was refused, or a file has errors, so the object stays as it was.
     Failed,
-    /// It is no longer in Git, and was not pruned.
+    /// The object is no longer in Git, and was not pruned. The message says why.
     Orphaned,
-    /// The repository cannot be read.
+    /// The hub cannot read the repository, so it cannot compare the object with Git.
     Unknown,
 }
 

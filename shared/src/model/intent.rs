@@ -157,7 +157,7 @@ impl ObjectKey {
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidKey {
-    #[error("{0:?} is no known kind of object")]
+    #[error("{0:?} is not a known kind of object")]
     Kind(String),
     #[error(transparent)]
     Name(#[from] InvalidName),

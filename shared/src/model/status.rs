@@ -12,18 +12,35 @@ use super::intent::ObjectKey;
 use super::{Generation, Version};
 use crate::names::{AppId, ComponentName, HostPattern, SecretPath, displayed_as_serialized};
 
-/// How far something is from what was asked. The order runs from best to worst, so the phase of a
-/// whole is the greatest of its parts'.
+/// The state of an app, a secret, a tenant or a resource in one word. Its `message` gives the
+/// reason.
+///
+/// The phases are ordered from best to worst. An app's phase is the worst of its clusters' and
+/// components' phases.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Phase {
+    /// The newest revision is running, passes its probes and is routed. A task has finished, and a
+    /// cron-task is scheduled. For a secret or a tenant, the clusters have applied it.
     Healthy,
+    /// Nothing has started yet. The cluster has not received the revision, or a component is
+    /// waiting for something that it needs, such as a dependency.
     Pending,
+    /// The cluster is deploying it. The message says what it is waiting for.
     Progressing,
+    /// The hub cannot tell, because the cluster's writer is not connected or cannot reach Nomad or
+    /// Consul. The app may well be running.
     Unknown,
+    /// It runs, but not fully as asked. For example, it was healthy and is now short of replicas, a
+    /// cron-task's last run failed, or an override runs in its place.
     Degraded,
+    /// A new revision or a secret's new value failed, and the cluster went back to the last one
+    /// that worked.
     RolledBack,
+    /// The revision failed and there is none to go back to, or the cluster refuses to run it. The
+    /// message names the cause.
     Failed,
+    /// It was deleted, and at least one cluster has not yet confirmed that it is gone.
     Deleting,
 }
 

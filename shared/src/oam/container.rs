@@ -39,7 +39,7 @@ fn image(object: &mut Object) -> Image {
     let policies = [("Always", Some(true)), ("IfNotPresent", Some(false)), ("Never", None)];
     let always_pull = object.get("imagePullPolicy").and_then(|field| {
         field.choice(&policies)?.or_else(|| {
-            field.warn("Nomad has no Never: it pulls an image that the node does not have");
+            field.warn("Nomad has no Never policy: it pulls an image that the node does not have");
             None
         })
     });

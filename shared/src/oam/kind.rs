@@ -134,7 +134,10 @@ fn start_order(services: &[Dependent<TaskName>]) -> BTreeMap<TaskName, Role> {
         Some(0 | 1) | None => Role::Main,
         Some(2) => Role::After,
         Some(_) => {
-            field.warn("Nomad has three stages of start, so this starts with what it needs");
+            field.warn(
+                "Nomad starts containers in only three stages, so this one starts at the same \
+                 time as the one that it depends on",
+            );
             Role::After
         }
     };

@@ -5,7 +5,8 @@
 
 use super::field::Field;
 
-pub(super) const REMEDY: &str = "without it the app could be open to more than you meant; remove it, and protect the app itself";
+pub(super) const REMEDY: &str = "ignoring it could expose the app more widely than you meant; \
+     remove it, and add that protection in the app itself";
 
 /// A key asks for a protection if one of its words is among these.
 const WORDS: [&str; 24] = [

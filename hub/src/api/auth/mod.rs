@@ -61,7 +61,10 @@ impl Authenticator {
         match (&self.provider, secret.matches('.').count()) {
             (Some(provider), 2) => provider.identify(state, secret).await,
             (None, 2) => refuse("this hub has no OIDC provider; use an API key"),
-            _ => refuse("the API key is not valid, or has been revoked"),
+            _ => refuse(
+                "the API key is not valid, or has been revoked; check that it is complete and \
+                 belongs to this hub",
+            ),
         }
     }
 

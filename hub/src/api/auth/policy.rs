@@ -118,6 +118,9 @@ impl Requirement {
         if caller.role_in(scope.map(|record| record.tenant.id)) >= Some(role) {
             return Ok(());
         }
-        Err(Refusal::Forbidden.because(format!("this needs {self}, which {} lacks", caller.name)))
+        Err(Refusal::Forbidden.because(format!(
+            "this needs {self}, which {} lacks; `nomadpaas whoami` shows your roles",
+            caller.name
+        )))
     }
 }

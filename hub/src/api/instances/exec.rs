@@ -52,18 +52,19 @@ pub struct ExecQuery {
     env: EnvName,
     #[param(inline)]
     cluster: Option<ClusterName>,
-    /// Needed if the app has several, unless an instance is named.
+    /// The component to run the command in. Required if the app has several, unless `instance` is
+    /// given.
     #[param(inline)]
     component: Option<ComponentName>,
-    /// Unless given, any that is running.
+    /// The instance to run the command in. Defaults to any running instance.
     #[param(inline)]
     instance: Option<InstanceId>,
-    /// Unless given, the component's main one.
+    /// The container to run the command in. Defaults to the component's main container.
     task: Option<String>,
     /// The program and its arguments, as a JSON array.
     #[param(example = r#"["sh", "-c", "date"]"#)]
     command: String,
-    /// Give it a terminal.
+    /// Run the command with a terminal (TTY).
     #[serde(default)]
     tty: bool,
 }
@@ -105,8 +106,10 @@ pub async fn exec_command(
 
 fn read_command(json: &str) -> Result<Vec<String>> {
     if json.len() > MAX_COMMAND_BYTES {
-        let detail =
-            format!("command: it is over {MAX_COMMAND_BYTES} bytes; send a script as input");
+        let detail = format!(
+            "the command is over {MAX_COMMAND_BYTES} bytes; send a script on standard \
+                 input instead"
+        );
         return Err(Refusal::Invalid.because(detail));
     }
     let words = serde_json::from_str::<Vec<String>>(json).ok();

@@ -55,16 +55,19 @@ pub struct LogQuery {
     cluster: Option<ClusterName>,
     #[param(inline)]
     component: Option<ComponentName>,
-    /// Only this one, which may have been replaced since.
+    /// Read only this instance, even if it has since been replaced.
     #[param(inline)]
     instance: Option<InstanceId>,
+    /// Read only the container of this name.
     task: Option<String>,
+    /// Read only `stdout`, or only `stderr`.
     #[param(inline)]
     stream: Option<LogStream>,
-    /// How many old lines of each task's each stream to start with; 100 unless given.
+    /// How many of the most recent lines to read from each container's stdout and stderr. Defaults
+    /// to 100.
     #[param(maximum = 1000)]
     tail: Option<u32>,
-    /// Go on with new lines, instances and clusters.
+    /// Keep the response open and send new lines, including those of instances that start later.
     follow: bool,
 }
 
@@ -80,7 +83,7 @@ pub async fn read_logs(
     let LogQuery { env, cluster, component, instance, task, stream, tail, follow } = query;
     let tail = tail.unwrap_or(100);
     if tail > MAX_TAIL {
-        return Err(Refusal::Invalid.because(format!("tail: it must be at most {MAX_TAIL}")));
+        return Err(Refusal::Invalid.because(format!("`tail` must be at most {MAX_TAIL}")));
     }
     let mut scope =
         Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component.clone())?;
@@ -119,7 +122,7 @@ pub async fn read_logs(
 /// Why the logs were cut off.
 #[derive(Debug, thiserror::Error)]
 enum StopReason {
-    #[error("the logs were cut off, since none were read for {STALL_TIMEOUT:?}")]
+    #[error("the logs were cut off, because the client read none for {STALL_TIMEOUT:?}")]
     Stalled,
     #[error("the key has expired or was revoked")]
     Unauthenticated,
@@ -165,7 +168,10 @@ impl Merger {
 
     async fn run(&self, opened: Vec<Opened>) -> Result<(), StopReason> {
         if self.scope.clusters().len() > AT_ONCE {
-            let message = format!("only the first {AT_ONCE} clusters are read; name one to see it");
+            let message = format!(
+                "only the first {AT_ONCE} clusters are read; name another with --cluster to \
+                 see its logs"
+            );
             self.send(notice(None, message)).await?;
         }
         let mut known: BTreeSet<_> = opened.iter().map(|(cluster, _)| cluster.clone()).collect();

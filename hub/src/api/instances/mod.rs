@@ -48,7 +48,7 @@ struct InstanceQuery {
     cluster: Option<ClusterName>,
     #[param(inline)]
     component: Option<ComponentName>,
-    /// The `next` of the page before.
+    /// Where to continue: the `next` field of the previous page.
     cursor: Option<String>,
 }
 
@@ -92,7 +92,7 @@ async fn locate(hub: &Hub, scope: &Scope, id: Option<InstanceId>) -> Result<Inst
     let Instances { mut items, unreachable, next } = gather(hub, scope, id.clone(), "").await;
     let what = match &id {
         Some(id) if items.len() > 1 => {
-            let detail = format!("{} instances start with {id}; give more of it", items.len());
+            let detail = format!("{} instances start with {id}; give more of the id", items.len());
             return Err(Refusal::Invalid.because(detail));
         }
         Some(id) => format!("no instance {id}"),
@@ -103,10 +103,12 @@ async fn locate(hub: &Hub, scope: &Scope, id: Option<InstanceId>) -> Result<Inst
     };
     let missing = format!("{} has {what}", scope.app());
     items.into_iter().next().ok_or_else(|| match (unreachable.first(), next) {
-        (Some(Unreachable { cluster, message }), _) => Refusal::Unavailable
-            .because(format!("{missing} within reach; the cluster {cluster}: {message}")),
-        (None, Some(_)) => Refusal::NotFound
-            .because(format!("{missing} on its first {AT_ONCE} clusters; name the cluster")),
+        (Some(Unreachable { cluster, message }), _) => Refusal::Unavailable.because(format!(
+            "{missing} within reach; cannot ask the cluster {cluster}: {message}"
+        )),
+        (None, Some(_)) => Refusal::NotFound.because(format!(
+            "{missing} on its first {AT_ONCE} clusters; name the cluster with --cluster"
+        )),
         (None, None) => Refusal::NotFound.because(missing),
     })
 }
@@ -134,7 +136,8 @@ async fn restart_app(
 
 /// Set how many replicas a component has on each cluster
 ///
-/// It holds, over an autoscaler too, until it is reset or a deploy changes the component's scaler.
+/// The number overrides the app file and any autoscaler, until it is reset or a deploy changes the
+/// component's `scaler` trait.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/scale", params(InEnv, AppPath), request_body = Rescale, responses((status = ACCEPTED, body = Outcomes)))]
 async fn scale_app(
     call: Call,

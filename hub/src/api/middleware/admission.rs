@@ -121,7 +121,8 @@ pub async fn apply(
 
 async fn identify(middleware: &Middleware, headers: &HeaderMap) -> Result<Caller> {
     let secret = presented_secret(headers).ok_or_else(|| {
-        let detail = "send a key as `X-API-Key: KEY` or `Authorization: Bearer KEY`";
+        let detail = "the request has no API key; send a key as `X-API-Key: KEY` or \
+             `Authorization: Bearer KEY`";
         Refusal::Unauthenticated.because(detail)
     })?;
     middleware.authenticator.load().identify(&middleware.hub.state, secret.trim()).await

@@ -101,7 +101,8 @@ impl ChangeHook for Condition {
         } else if self.if_match.as_ref().is_none_or(matches) {
             return Ok(());
         } else if tag.is_some() {
-            "has changed since that ETag; read it again"
+            "was changed by someone else after you read or planned it; check that change, and try \
+             again"
         } else if self.may_create {
             "does not exist"
         } else {

@@ -61,7 +61,7 @@ async fn a_panic_in_the_middle_of_a_change_costs_one_request() {
     let repeatable = [("x-api-key", KEY), ("idempotency-key", "once")];
     for headers in [&plain[..], &repeatable, &repeatable] {
         let reply = api.send("POST /bug", headers, "").await;
-        reply.assert(500, "the hub has a bug");
+        reply.assert(500, "the hub had an internal error");
         assert!(!reply.header("x-request-id").is_empty());
         assert!(!reply.body.to_string().contains("internal words"));
     }
@@ -89,4 +89,15 @@ async fn the_openapi_document_describes_the_gate() {
         assert!(patch["responses"].pointer(pointer).is_some(), "{pointer}");
     }
     assert!(patch["description"].as_str().unwrap().contains("the role owner"), "{patch}");
+}
+
+#[tokio::test]
+async fn every_parameter_in_the_openapi_document_is_described() {
+    let document = Api::new().await.get("/openapi.json").await;
+    for (path, item) in document["paths"].as_object().unwrap() {
+        let operations = item.as_object().unwrap().values();
+        for parameter in operations.filter_map(|it| it["parameters"].as_array()).flatten() {
+            assert!(parameter["description"].is_string(), "{path}: {}", parameter["name"]);
+        }
+    }
 }

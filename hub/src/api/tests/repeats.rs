@@ -124,7 +124,7 @@ async fn of_changes_that_race_with_one_etag_exactly_one_is_made() {
         replies.sort_by_key(|reply| reply.status);
         assert!(replies[0].status < 300, "{replies:?}");
         for loser in &replies[1..] {
-            loser.assert(412, "has changed");
+            loser.assert(412, "was changed by someone else");
         }
         assert_eq!(replies[0].header("etag"), read().await);
         assert_ne!(replies[0].header("etag"), old);

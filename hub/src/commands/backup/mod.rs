@@ -104,7 +104,11 @@ pub async fn restore(
     let _no_hub_runs = DataDir::open(&config.data_dir).context("stop the hub first")?;
 
     let cannot_write = || format!("cannot restore to {}", config.store);
-    ensure!(!matches!(config.store, Location::Memory), "{}: nothing would last", cannot_write());
+    ensure!(
+        !matches!(config.store, Location::Memory),
+        "{}: nothing would last, because this store is only in memory",
+        cannot_write()
+    );
     let store = config.store.open().await.with_context(cannot_write)?;
     let aside = replace(&*store, &archive, if_not_empty, &config.data_dir).await;
     let aside = aside.with_context(cannot_write)?;

@@ -143,8 +143,8 @@ impl<'a> Pass<'a> {
                 for object in objects {
                     let notes = match culprit.filter(|it| *it != object) {
                         Some(other) => layout::whole(format!(
-                            "a host moves in this commit, so this waits for the {other}, which \
-                             was refused"
+                            "this commit moves a host between apps, so this waits for the \
+                             {other}, which was refused"
                         )),
                         None => notes.clone(),
                     };

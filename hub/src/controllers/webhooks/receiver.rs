@@ -109,7 +109,7 @@ fn client(url: &Url, ca_cert: Option<&Path>) -> anyhow::Result<Client> {
     } else if let Some(path) = ca_cert {
         let read = || Certificate::from_pem_bundle(read_text(path).ok()?.as_bytes()).ok();
         let roots = read().filter(|roots| !roots.is_empty());
-        let unusable = || format!("caCert, {}, is no readable PEM certificate", path.display());
+        let unusable = || format!("caCert, {}, is not a readable PEM certificate", path.display());
         client = client.tls_certs_only(roots.with_context(unusable)?);
     }
     Ok(client.build()?)

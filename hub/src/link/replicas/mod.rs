@@ -89,7 +89,9 @@ impl Membership {
         if let Some(me) = &self.me
             && let Err(error) = lease::leave(&hub.state, me).await
         {
-            tracing::warn!("cannot give up this replica's place, so it will lapse: {error}");
+            tracing::warn!(
+                "cannot give up this replica's place, so it will expire by itself: {error}"
+            );
         }
     }
 
@@ -156,7 +158,9 @@ async fn follow(
             let Err(error) = peer::follow(&hub, &address, on_pulse).await;
             let message = format!("{error:#}");
             if message != logged {
-                tracing::warn!("cannot hear of the agents of the replica at {address}: {message}");
+                tracing::warn!(
+                    "cannot get the status of the agents of the replica at {address}: {message}"
+                );
                 logged = message;
             }
             sleep(lease::BEAT / 4).await;

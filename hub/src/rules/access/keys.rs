@@ -30,7 +30,10 @@ pub fn create(
     let tenant = tenant.map(|it| Binding { id: it.tenant.id, name: it.tenant.name.clone() });
     let scope = tenant.as_ref().map(|tenant| tenant.id);
     if maker.role_in(scope) < Some(*role) {
-        return Err(Refusal::Forbidden.at("/role", format!("{} is no {role} itself", maker.name)));
+        return Err(Refusal::Forbidden.at(
+            "/role",
+            format!("{} does not have the role {role}, and so cannot grant it", maker.name),
+        ));
     }
     role.check_scope(tenant.is_some()).map_err(|why| Refusal::Invalid.at("/role", why))?;
     let expires_at = expiry(maker, *ttl, draft.now)?;
@@ -73,7 +76,11 @@ fn expiry(maker: &Caller, ttl: Option<Duration>, now: DateTime<Utc>) -> Result<D
         Some(bound) if ttl.is_none() => Ok(bound),
         Some(bound) => Err(Refusal::Forbidden.at(
             "/ttl",
-            format!("a key cannot outlive its maker, which expires at {}", bound.trunc_subsecs(0)),
+            format!(
+                "a key cannot outlive the key that creates it, which expires at {}; give a \
+                 shorter --ttl",
+                bound.trunc_subsecs(0)
+            ),
         )),
     }
 }

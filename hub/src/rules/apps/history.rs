@@ -94,7 +94,7 @@ impl RevisionHistory<'_> {
                 None => format!("{id} has no revision before {newest} to go back to"),
                 Some(_) => format!(
                     "no revision of {id} before {newest} was healthy; name one with --to to go \
-                     back to it all the same"
+                     back to it anyway"
                 ),
             })
         })
@@ -113,7 +113,9 @@ impl RevisionHistory<'_> {
         if now.deleting {
             return Err(Refusal::Conflict.because(format!("{id} is being deleted")));
         } else if now.version.content != self.app.version.content {
-            return Err(Refusal::Conflict.because(format!("{id} has just changed; look again")));
+            return Err(Refusal::Conflict.because(format!(
+                "{id} has just changed; check `nomadpaas history`, and try again"
+            )));
         }
         let outcome = self.outcome(target);
         let has_passed = matches!(target.rollout, None | Some((RolloutState::Complete, _)))

@@ -74,7 +74,7 @@ pub fn begin_deletion(draft: &mut Draft, app: &App, cause: Cause, message: &str)
 pub fn force_removals(draft: &mut Draft, id: &AppId) {
     let app = ObjectKey::App(id.clone());
     if !tombstones::force(draft, |key, _| *key == app).is_empty() {
-        let message = "the app's removal goes ahead whatever the deletion budgets";
+        let message = "the app's removal goes ahead regardless of the deletion budgets";
         draft.event(EventKind::RemovalsForce, id, message);
     }
 }

@@ -137,7 +137,8 @@ pub fn check_promotable(world: &World, app: &App, clusters: &[AppOnCluster]) -> 
         (None, outcome) => outcome.unwrap_or(Outcome::Pending).to_string(),
     };
     Err(Refusal::Conflict.because(format!(
-        "revision {} of {} is not healthy but {state}; promote it once it is healthy, or use force",
+        "revision {} of {} is not healthy but {state}; promote it once it is healthy, or use \
+         --force",
         app.revision, app.id
     )))
 }
@@ -153,7 +154,9 @@ fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<RevisionOutcome> {
     let all = || clusters.iter().copied();
     let has_reverted =
         |it: &AppOnCluster| it.phase == Phase::RolledBack && it.revision != Some(revision);
-    if let Some(Condition { message: cause, .. }) = worst(all().filter(|it| has_reverted(it))) {
+    let reverts = all().filter(|it| has_reverted(it));
+    let reverts = reverts.map(|it| (&it.name, Condition::new(it.phase, lasting_part(&it.message))));
+    if let Some(Condition { message: cause, .. }) = Condition::worst(reverts) {
         let agree = all().all(|it| has_reverted(it) && it.revision == first.revision);
         let reverted_to = first.revision.filter(|_| agree);
         return Some(RevisionOutcome { outcome: Outcome::RolledBack, cause, reverted_to });
@@ -166,6 +169,26 @@ fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<RevisionOutcome> {
     }
 }
 
+/// An agent reports a revert as `back on revision 1 (web: 0 of 1 ready) after a failure: ...`. The
+/// part in brackets is true only for the moment, so the history leaves it out.
+fn lasting_part(message: &str) -> String {
+    let parts = message.split_once(") after a failure: ").and_then(|(head, cause)| {
+        let start = head.find("back on revision ")?;
+        Some((head[start..].split_once(" (")?.0, cause))
+    });
+    parts.map_or_else(
+        || message.to_owned(),
+        |(back, cause)| format!("{back} after a failure: {cause}"),
+    )
+}
+
 pub fn worst<'a>(clusters: impl Iterator<Item = &'a AppOnCluster>) -> Option<Condition> {
     Condition::worst(clusters.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
+}
+
+#[test]
+fn the_history_keeps_why_a_revision_was_reverted_and_not_how_far_the_revert_had_come() {
+    let said = "back on revision 1 (web: 0 of 1 ready (starting)) after a failure: web: exit (3)";
+    assert_eq!(lasting_part(said), "back on revision 1 after a failure: web: exit (3)");
+    assert_eq!(lasting_part("anything (else)"), "anything (else)");
 }

@@ -7,9 +7,9 @@ use crate::model::git::GitSource;
 use crate::model::git_url::Scheme;
 use crate::model::settings::GitopsSettings;
 
-pub const NOT_SHOWN_TO_BE_OWN: &str = "this repository can be read without a credential, so \
-    nothing shows that it is the tenant's; an admin can add the source, or give each tenant a \
-    prefix with {tenant} in gitops.allowedUrls";
+pub const NOT_SHOWN_TO_BE_OWN: &str = "this repository can be read without a credential, so the \
+     hub cannot tell that it belongs to the tenant; an admin can add the source, or give each \
+     tenant a prefix with {tenant} in gitops.allowedUrls";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Allowed {
@@ -36,8 +36,8 @@ impl GitopsSettings {
             Ok(Allowed::IfItNeedsThePassword)
         } else {
             Err(format!(
-                "nothing shows that {url} is the tenant's; give the source a credential for it, \
-                 or have an admin add the source"
+                "the hub cannot tell that {url} belongs to the tenant; give the source a \
+                 credential for it, or have an admin add the source"
             ))
         }
     }

@@ -74,7 +74,7 @@ impl Applier<'_> {
     /// reported and not undone, since what a restored hub recovers from a cluster may have been a
     /// forced edit.
     fn drift(self, draft: &mut Draft, owned: &Owned, wanted: &Wanted) -> Option<String> {
-        const DRIFTED: &str = "it has changed without Git, as it can in a restore";
+        const DRIFTED: &str = "it was changed outside Git, for example by a restore";
 
         let may_differ = owned.drift.is_some() || has_drifted(draft, owned);
         if !may_differ || self.is_as_declared(draft, &owned.object, wanted) {

@@ -28,7 +28,7 @@ pub fn note_edit(draft: &mut Draft, object: &Object, force: bool) -> Result<()> 
         draft.put(Owned { drift: Some(how), stamp: None, ..Owned::clone(&owned) });
     } else {
         return Err(Refusal::Conflict.because(format!(
-            "the {object} belongs to the Git source {name}; change {file} there, or use force"
+            "the {object} belongs to the Git source {name}; change {file} there, or use --force"
         )));
     }
     Ok(())

@@ -110,14 +110,16 @@ pub fn patch(
         && patch.credential.is_none()
         && !remote.url.has_server_of(&old.remote.url)
     {
-        return Err(Refusal::Invalid.at("/credential", "another server needs the credential anew"));
+        return Err(Refusal::Invalid
+            .at("/credential", "the new URL is on another server, so give the credential again"));
     }
     // A credential from an admin may open other tenants' repositories and folders too.
     let is_borrowed = old.has_credential && !old.is_self_served && !caller.is_admin();
     let needs_authorizing =
         remote.place() != old.remote.place() || patch.resume && old.suspended.is_some();
     if is_borrowed && needs_authorizing && patch.credential.is_none() {
-        let detail = "this change needs the credential anew; give one of your own, or ask an admin";
+        let detail =
+            "this change needs the credential again; give one of your own, or ask an admin";
         return Err(Refusal::Forbidden.at("/credential", detail));
     }
     replace(&mut secrets.credential, patch.credential.as_ref().map(validate::credential))?;

@@ -21,7 +21,9 @@ pub fn branch(text: &str) -> Result<String> {
         && !name.contains(is_odd)
         && !name.starts_with(['-', '/', '.'])
         && ["..", "@{"].iter().all(|it| !name.contains(it));
-    is_valid.then(|| name.to_owned()).ok_or_else(|| invalid("/branch", "this is no branch's name"))
+    is_valid
+        .then(|| name.to_owned())
+        .ok_or_else(|| invalid("/branch", "this is not a valid branch name"))
 }
 
 /// Normalizes a folder's path, with no slash at either end.

@@ -19,9 +19,9 @@ pub fn brief(world: &World, source: &GitSource) -> SourceView {
     } else if status.has_problems {
         (SourceState::Failed, "some files have problems".to_owned())
     } else if states.iter().any(|state| *state != SyncState::Synced) {
-        (SourceState::OutOfSync, "some objects are not as Git has them".to_owned())
+        (SourceState::OutOfSync, "some objects differ from Git".to_owned())
     } else if states.is_empty() {
-        (SourceState::Synced, "its path holds no document".to_owned())
+        (SourceState::Synced, "the source's folder holds no document".to_owned())
     } else {
         (SourceState::Synced, String::new())
     };
@@ -58,7 +58,7 @@ pub fn full(world: &World, keys: &Keys, source: &GitSource, may_deploy: bool) ->
     });
     let Notes { mut problems, mut warnings } = source.notes(keys);
     for problem in problems.iter_mut().chain(&mut warnings).filter(|_| !may_deploy) {
-        problem.note.detail = "a deployer can see what is wrong here".into();
+        problem.note.detail = "the details are shown only to the role deployer and above".into();
     }
     SourceView { objects: objects.collect(), problems, warnings, ..brief(world, source) }
 }

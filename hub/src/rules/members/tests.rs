@@ -74,7 +74,7 @@ fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may
     restored.now = hub.now;
     roll_call::begin(&mut restored, false);
     let thief = Pin::of_public_key(b"b");
-    assert!(refusal(enrol(&mut restored, "thief", thief)).contains("has yet to hear"));
+    assert!(refusal(enrol(&mut restored, "thief", thief)).contains("does not know yet"));
     recovery_data::recover(&mut restored, &RecoveryData::of(&hub.trust()));
     assert!(refusal(enrol(&mut restored, "thief", thief)).contains("not known"));
     join(&mut restored, "with-a-new-token", "c");

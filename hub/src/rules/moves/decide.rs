@@ -36,9 +36,12 @@ pub enum Wait {
     #[display("it is {} on the cluster {on}: {}", condition.phase, condition.message)]
     Starting { on: ClusterName, condition: Condition },
     /// A rollout has frozen which clusters run what.
-    #[display("its rollout comes first, and is {_0}")]
+    #[display("its rollout has to finish first, and is {_0}")]
     Rollout(RolloutState),
-    #[display("it is healthy elsewhere, and goes once the cluster is back or has been forgotten")]
+    #[display(
+        "it is healthy elsewhere, and is removed once the cluster is back online or has been \
+         deleted"
+    )]
     Unreachable,
     #[display("the cluster has yet to confirm its removal")]
     Removing,
@@ -48,13 +51,16 @@ pub enum Wait {
     Volumes,
     #[display("a resource stays with its data, and so do the apps that are bound to it")]
     Resources,
-    #[display("no other cluster that can take it is online and free of a cordon")]
+    #[display("no other cluster that can take it is online and not cordoned")]
     NoTarget,
     #[display("it is healthy on none of the other clusters that it selects")]
     NoPeer,
     #[display("it has no other cluster; give it one, or delete the app")]
     NoCluster,
-    #[display("most of the fleet looks lost, so the fault may be the hub's own")]
+    #[display(
+        "most of the fleet looks offline, so failover waits in case the fault is in the hub's \
+         own network"
+    )]
     FleetLost,
 }
 

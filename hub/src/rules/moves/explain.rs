@@ -41,7 +41,7 @@ pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster
 }
 
 pub fn unknown_condition() -> Condition {
-    Condition::new(Phase::Unknown, "the hub has no word of it")
+    Condition::new(Phase::Unknown, "the cluster has not reported on it")
 }
 
 pub fn explain(world: &World, reports: &impl Reports, cluster: &Cluster) -> Option<CordonView> {

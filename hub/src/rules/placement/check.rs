@@ -100,7 +100,9 @@ fn stranded(placement: Placement<'_>, origins: &SourceMap) -> Vec<FieldNote> {
 /// The refusal of an app for which a strategy found nothing, given each cluster's objection.
 pub fn no_choice(objections: Vec<String>) -> Error {
     Refusal::Conflict.because(if objections.is_empty() {
-        "there is no cluster that the tenant may use; an admin has to add one".to_owned()
+        "there is no cluster that the tenant may use; an admin has to add one with `nomadpaas \
+         cluster create`, or allow one with `nomadpaas tenant update --clusters`"
+            .to_owned()
     } else {
         format!("no cluster can take the app ({})", quote(objections))
     })
@@ -149,5 +151,7 @@ pub fn change(
     let used = quotas::usage(before, tenant);
     let overrun =
         quotas::limits(after, tenant).overruns(used, used.minus(freed).plus(taken)).next();
-    overrun.map_or(Ok(()), |it| Err(format!("other overrides would apply, and {tenant} {it}")))
+    overrun.map_or(Ok(()), |it| {
+        Err(format!("other `override` policies would apply, and {tenant} {it}"))
+    })
 }

@@ -48,12 +48,12 @@ impl<'a> Placement<'a> {
 
     fn why(self, reason: Reason<'_>) -> String {
         match reason {
-            Reason::Targeted => "`targetClusters` names it".to_owned(),
-            Reason::Listed => "a topology names it".to_owned(),
+            Reason::Targeted => "listed in `targetClusters`".to_owned(),
+            Reason::Listed => "listed in a `topology` policy".to_owned(),
             Reason::Earlier => "it runs an earlier revision".to_owned(),
             Reason::Selected(topology) => format!("it is among {}", topology.describe()),
             Reason::OldCopy(_) => KEEPS_OLD_COPY.to_owned(),
-            Reason::Chosen => format!("the strategy {} chose it", self.strategy_used()),
+            Reason::Chosen => format!("chosen by the {} strategy", self.strategy_used()),
         }
     }
 
@@ -64,7 +64,9 @@ impl<'a> Placement<'a> {
                 exclusion.to_string()
             }
             (None, Some(exclusion)) => format!("{name} is left out: {exclusion}"),
-            (None, None) => format!("{name} is left out with what it depends on"),
+            (None, None) => format!(
+                "{name} is left out, because a component that it depends on cannot run here"
+            ),
         }
     }
 
@@ -74,10 +76,11 @@ impl<'a> Placement<'a> {
         }
         let Some(chosen) = self.chosen else {
             let how = if self.has_selector() { "names or selects" } else { "names" };
-            return format!("nothing in the app {how} it");
+            return format!("nothing in the app file {how} it");
         };
         self.objection(cluster).unwrap_or_else(|| {
-            format!("the strategy {} chose {chosen}, and a choice is kept", self.strategy_used())
+            let strategy = self.strategy_used();
+            format!("the {strategy} strategy chose {chosen}, and the app stays there")
         })
     }
 
@@ -88,7 +91,9 @@ impl<'a> Placement<'a> {
 
 fn awaited(due: &[Part<'_>], cluster: &Cluster) -> String {
     if !is_countable(due, cluster) {
-        return "waiting for its count of nodes, by which a daemon counts against the quota".into();
+        return "waiting for the cluster to report its number of nodes, since a daemon counts \
+             against the quota once per node"
+            .into();
     }
     format!("waiting for {} of the tenant's quota", demand(due, cluster))
 }

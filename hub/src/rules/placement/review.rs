@@ -141,7 +141,7 @@ impl<'a> Loss<'a> {
             if strands.is_some() { "copy its data first" } else { "give it another cluster first" };
         let harms: Vec<_> = stops.into_iter().chain(strands).collect();
         (!harms.is_empty())
-            .then(|| format!("{id} would {}; {remedy}, or use force", harms.join(" and ")))
+            .then(|| format!("{id} would {}; {remedy}, or use --force", harms.join(" and ")))
     }
 
     fn departure(&self, app: &App) -> Occupant {

@@ -153,12 +153,12 @@ fn the_apps_strategy_comes_before_the_tenants_and_that_before_the_hubs() {
             [&format!("acme/default/{name}").parse::<nomadpaas_shared::names::AppId>().unwrap()];
         draft.placement(app).verdict(&draft.clusters[&chosen]).reason
     };
-    assert_eq!(reason(&mut draft, "a", ""), "the strategy round-robin chose it");
+    assert_eq!(reason(&mut draft, "a", ""), "chosen by the round-robin strategy");
     patch_tenant(&mut draft, r#"{"placement": {"strategy": "least-loaded"}}"#).unwrap();
     let local = "{type: topology, properties: {clusters: [local]}}";
-    assert_eq!(reason(&mut draft, "b", local), "the strategy least-loaded chose it");
+    assert_eq!(reason(&mut draft, "b", local), "chosen by the least-loaded strategy");
     let own = "{type: placement, properties: {strategy: primary}}";
-    assert_eq!(reason(&mut draft, "c", own), "the strategy primary chose it");
+    assert_eq!(reason(&mut draft, "c", own), "chosen by the primary strategy");
 }
 
 #[test]
@@ -179,9 +179,9 @@ fn an_affinity_steers_the_choice_and_each_cluster_has_its_reason() {
     assert_eq!(
         verdicts,
         [
-            (false, "the strategy primary chose gcp, and a choice is kept"),
+            (false, "the primary strategy chose gcp, and the app stays there"),
             (false, "its cloud is azure, and the affinity asks for gcp"),
-            (true, "the strategy primary chose it"),
+            (true, "chosen by the primary strategy"),
             (false, "it takes only the environment prod"),
         ]
     );

@@ -16,6 +16,6 @@ pub fn begin(draft: &mut Draft, is_rebuild: bool) {
 pub fn end(draft: &mut Draft, absent: usize) {
     let Some(roll_call) = draft.roll_call().cloned() else { return };
     draft.remove(&roll_call);
-    let message = format!("ended the wait for the agents, with {absent} clusters absent");
+    let message = format!("ended the roll call, with {absent} clusters absent");
     draft.event(EventKind::HubRollCall, About::Hub, message);
 }

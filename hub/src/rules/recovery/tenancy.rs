@@ -135,7 +135,7 @@ fn resolve_conflict(
     if intent.version <= ours.version {
         reissue(draft, name);
     }
-    let message = format!("recovered the tenant {name}, in place of another that had nothing");
+    let message = format!("recovered the tenant {name}, in place of an empty one of the same name");
     draft.event(EventKind::HubMerge, name, message);
     Some(false)
 }

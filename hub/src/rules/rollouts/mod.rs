@@ -41,7 +41,7 @@ use crate::rules::readiness::RECOVERY_WAIT;
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let previous = before.live_app(&app.id);
     if let Some(old) = previous.filter(|old| old.active_rollout().is_some_and(Rollout::is_open)) {
-        let what = format!("gives way to revision {}", app.revision);
+        let what = format!("is superseded by revision {}", app.revision);
         announce(draft, old, EventKind::RolloutSupersede, &what);
     }
     let Some(rollout) = app.rollout.take() else {
@@ -148,8 +148,9 @@ pub fn resume(
         }
         (State::Running | State::Complete, _) => {
             let state = rollout.public_state();
-            return Err(Refusal::Conflict
-                .because(format!("the rollout of {id} is {state}, and waits for nobody")));
+            return Err(Refusal::Conflict.because(format!(
+                "the rollout of {id} is {state}, so there is nothing to resume"
+            )));
         }
     }
     Ok(())

@@ -122,7 +122,7 @@ impl Rollout {
             }
             (State::Recovered, _) => format!(
                 "the hub recovered revision {revision} from a cluster, and does not know which \
-                 gates it had passed; resume to take it through them"
+                 gates it had passed; run `nomadpaas rollout resume` to take it through them"
             ),
             (State::Paused, _) => format!("paused at {}", progress()),
             (State::Running, Some(Stage::Wait(wait))) => wait.describe(),

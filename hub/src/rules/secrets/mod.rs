@@ -62,7 +62,8 @@ pub fn merge(draft: &mut Draft, keys: &Keys, id: SecretId, patch: &SecretPatch) 
 fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Result<Saved> {
     let SecretId { env: EnvId { tenant, env }, path } = &id;
     if path.is_for_resources() {
-        let detail = format!("{path} is in the folder of the resources' secrets; use another path");
+        let detail =
+            format!("{path} is reserved for the connection secrets of resources; use another path");
         return Err(Refusal::Invalid.because(detail));
     }
     let old = draft.secrets.get(&id).cloned();

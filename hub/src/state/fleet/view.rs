@@ -68,10 +68,16 @@ impl<'a> View<'a> {
         }
         if self.last_heard(cluster).is_none_or(|heard| heard.instant.elapsed() >= IDLE_TIMEOUT) {
             if self.readiness.is_partitioned {
-                let reason = "its agents may be at a replica that this one cannot reach";
+                let reason = "its agents may be connected to another hub replica, which this \
+                     replica cannot reach";
                 return (ClusterState::Degraded, reason.into());
             }
-            return (ClusterState::Offline, "no agent has been heard from lately".into());
+            return (
+                ClusterState::Offline,
+                "no agent has been heard from lately; check that the agents are running and \
+                 can reach the hub's UDP port"
+                    .into(),
+            );
         }
         let mut problems: Vec<_> = self
             .agents(cluster)
@@ -90,7 +96,11 @@ impl<'a> View<'a> {
         if self.agents(cluster).next().is_none() {
             problems.push("no agent is connected".into());
         } else if self.writer(cluster).is_none() {
-            problems.push("no connected agent is the writer, which takes management tokens".into());
+            problems.push(
+                "no connected agent is the writer; give at least one agent management tokens \
+                 for Nomad and Consul"
+                    .into(),
+            );
         }
         let state = if problems.is_empty() { ClusterState::Online } else { ClusterState::Degraded };
         (state, Condition::new(Phase::Degraded, problems.join("; ")).message)
@@ -99,7 +109,7 @@ impl<'a> View<'a> {
     pub fn tenant(self, record: &TenantRecord) -> TenantView {
         let key = ObjectKey::Tenant(record.tenant.name.clone());
         let Condition { phase, message } = Condition::worst(self.conditions(&key))
-            .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster has the tenant"));
+            .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster has the tenant yet"));
         let phase = if record.deleting { Phase::Deleting } else { phase };
         let usage = quotas::usage(self.world, &record.tenant.name);
         TenantView { tenant: record.tenant.clone(), usage, phase, message, leaving: Vec::new() }
@@ -109,8 +119,9 @@ impl<'a> View<'a> {
         let id @ SecretId { env, path } = &secret.encrypted.id;
         let key = ObjectKey::Secret(id.clone());
         let holders = self.conditions(&key).filter(|(_, it)| it.phase != Phase::Deleting);
-        let Condition { phase, message } = Condition::worst(holders)
-            .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster runs the environment"));
+        let Condition { phase, message } = Condition::worst(holders).unwrap_or_else(|| {
+            Condition::new(Phase::Pending, "no cluster runs the environment yet")
+        });
         let apps = self.world.apps_in(env);
         let readers = apps
             .filter(|app| app.variants_in_use().flatten().any(|it| it.secrets().contains(path)));
@@ -199,7 +210,7 @@ impl<'a> View<'a> {
         if matches!(condition.phase, Phase::Healthy | Phase::RolledBack)
             && let Some(path) = status.and_then(|it| self.newer_secret(app, cluster, it))
         {
-            let message = format!("waiting for the cluster's agent to take up the secret {path}");
+            let message = format!("waiting for the cluster's agent to apply the secret {path}");
             condition = Condition::new(Phase::Pending, message);
         }
         let condition = self.note_caddy(app, cluster, condition);
@@ -289,8 +300,9 @@ impl<'a> View<'a> {
         });
         // A cluster with no edge at all is served by a proxy that reads the services' tags.
         let has_edge = self.presence(cluster).is_some_and(|it| !it.edges.is_empty());
-        let unknown =
-            || Condition::new(Phase::Unknown, "no agent that renders routes is connected");
+        let unknown = || {
+            Condition::new(Phase::Unknown, "no agent that configures an edge proxy is connected")
+        };
         Condition::worst(nodes).or_else(|| has_edge.then(unknown))
     }
 

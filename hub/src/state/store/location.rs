@@ -77,7 +77,11 @@ impl Location {
     pub async fn open_to_read(&self) -> Result<Box<dyn Store>, StoreError> {
         Ok(match self {
             Self::Sqlite(file) => Box::new(Sqlite::open_to_read(file).await?),
-            Self::Memory => return Err(StoreError::backend("it ends with the hub that has it")),
+            Self::Memory => {
+                return Err(StoreError::backend(
+                    "a memory: store exists only inside a running hub",
+                ));
+            }
             Self::Postgres(options) => Box::new(Postgres::new(options)),
             Self::Etcd(address) => Box::new(Etcd::new(address)?),
         })

@@ -183,8 +183,8 @@ impl Unit {
         let cycle = max - min + 1;
         text.parse().ok().filter(|step| (1..=cycle).contains(step)).ok_or_else(|| {
             format!(
-                "a step starts again with each round of its field, so the {name}'s must be from 1 \
-                 to {cycle}; for a longer gap, list the times or step the next field"
+                "a step restarts with each cycle of its field, so the {name}'s must be from 1 to \
+                 {cycle}; for a longer gap, list the times or step the next field"
             )
         })
     }

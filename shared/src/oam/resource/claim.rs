@@ -85,7 +85,9 @@ impl ClaimFile {
         let (mut component, provider) =
             class.fill(&self.name, &parameters).map_err(|mut diagnostics| {
                 for Diagnostic { location, detail } in &mut diagnostics.errors {
-                    *detail = format!("with these, {location} of the class is wrong: {detail}");
+                    *detail = format!(
+                        "with these parameters, {location} of the class is wrong: {detail}"
+                    );
                     *location = self.location("parameters");
                 }
                 diagnostics

@@ -190,7 +190,10 @@ fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider
     };
     let drift_interval = object.optional("driftInterval").unwrap_or(Duration::from_hours(1));
     if drift_interval < MIN_DRIFT_INTERVAL {
-        object.field.at("driftInterval").error(format_args!("the least is {MIN_DRIFT_INTERVAL:?}"));
+        object
+            .field
+            .at("driftInterval")
+            .error(format_args!("this must be at least {MIN_DRIFT_INTERVAL:?}"));
     }
     let repairs_drift = object.optional("repairDrift").unwrap_or(true);
     let (credentials, files) =
@@ -206,7 +209,9 @@ fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider
 fn files(field: Field<'_>) -> Option<BTreeMap<RelativePath, String>> {
     let files: BTreeMap<RelativePath, String> = field.read()?;
     if let Some(path) = files.keys().find(|it| it.as_str().starts_with(Module::OWN_FILES)) {
-        return field.at(path.as_str()).refuse("the platform adds files so named; rename this one");
+        return field
+            .at(path.as_str())
+            .refuse("the platform adds files with such names; rename this one");
     }
     if files.is_empty() {
         return field.refuse("this is empty; give at least a main.tf");

@@ -111,7 +111,12 @@ fn a_wrong_class_is_refused_before_anyone_claims_it() {
         (BUCKET, "{motto:", "{version:", "OpenTofu keeps this name"),
         (BUCKET, "main.tf", "../main.tf", "write it without \"..\""),
         (BUCKET, "main.tf", "nomadpaas.tf.json", "rename this one"),
-        (BUCKET, "credentials: aws", "credentials: aws, driftInterval: 1s", "the least is 30s"),
+        (
+            BUCKET,
+            "credentials: aws",
+            "credentials: aws, driftInterval: 1s",
+            "this must be at least 30s",
+        ),
         (BUCKET, "  opentofu:", "  job: {}\n  opentofu:", "either a `job` or an `opentofu`"),
     ] {
         let refusal = Class::parse(class.replace(old, new).as_bytes()).expect_err(new).to_string();

@@ -38,7 +38,7 @@ fn node_affinity(nodes: &mut Object, component: &mut Component) -> Option<()> {
     nodes.deny_unknown_keys();
     let placement = &mut component.placement;
     if component.kind == Kind::Daemon {
-        nodes.ignore(&["preferred"], "a daemon runs on every node that it may");
+        nodes.ignore(&["preferred"], "a daemon runs on every eligible node");
     } else {
         nodes.each("preferred", |preferred| {
             let weight = weight(preferred);
@@ -84,7 +84,7 @@ fn rule(rule: &mut Object) -> Option<NodeRule> {
     let key = rule.required("key");
     let test = rule.choice("operator", &OPERATORS).unwrap_or(OPERATORS[0].1)(rule)?;
     if matches!(test, NodeTest::Exists | NodeTest::DoesNotExist) {
-        rule.ignore(&["values"], "this operator takes none");
+        rule.ignore(&["values"], "this operator takes no values");
     }
     Some(NodeRule { key: key?, test })
 }

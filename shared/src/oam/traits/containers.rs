@@ -51,8 +51,8 @@ pub(super) fn reorder_after_init(draft: &mut Draft) {
             Role::Main if !is_batch && index < draft.own_tasks => Role::After,
             Role::After => {
                 draft.task_fields[index].at("needs").warn(
-                    "the init container takes one of Nomad's three stages of start, so this \
-                     starts with what it needs",
+                    "Nomad starts containers in only three stages and the init container takes \
+                     one, so a service starts at the same time as the one that it depends on",
                 );
                 Role::After
             }

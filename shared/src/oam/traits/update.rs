@@ -8,7 +8,7 @@ pub(super) fn strategy(properties: &mut Object, draft: &mut Draft) {
     properties.skip(&["targetAPIVersion", "targetKind"]);
     let strategy = properties.nested("strategy", read);
     if draft.component.kind.is_batch() {
-        properties.field.error("a task is run anew, never updated; remove this trait");
+        properties.field.error("a task is run again, never updated; remove this trait");
     }
     draft.component.update = strategy.unwrap_or_default();
 }
@@ -35,7 +35,9 @@ fn rolling(rolling: &mut Object) -> Option<UpdateStrategy> {
         rolling.forbid(&["partition"], "use a `rollout` policy to update a part at a time");
     }
     if surge.is_zero() && unavailable.is_zero() {
-        return rolling.field.refuse("nothing could be replaced; raise maxSurge or maxUnavailable");
+        return rolling.field.refuse(
+            "with both at zero, no instance could be replaced; raise maxSurge or maxUnavailable",
+        );
     }
     Some(UpdateStrategy::Rolling { surge, unavailable })
 }

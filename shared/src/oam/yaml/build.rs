@@ -182,7 +182,10 @@ impl<'a> Builder<'a> {
         self.nodes += 1;
         self.text_bytes += text_bytes + position.parent.as_ref().map_or(0, |(_, key)| key.len());
         let detail = if depth > MAX_DEPTH {
-            format!("the file nests over {MAX_DEPTH} levels deep, and no field does")
+            format!(
+                "the file nests over {MAX_DEPTH} levels deep, which no field needs; check its \
+                 indentation and brackets"
+            )
         } else if self.nodes > MAX_NODES {
             format!("with its aliases expanded, the file has over {MAX_NODES} values; split it")
         } else if self.text_bytes > MAX_TEXT_BYTES {

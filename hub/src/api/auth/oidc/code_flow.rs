@@ -49,7 +49,9 @@ impl CodeFlow<'_> {
 
     /// Trades a code or a refresh token for a token, and checks that the hub would accept it.
     pub async fn redeem(&self, state: &State, request: &TokenRequest) -> Result<IssuedToken> {
-        let busy = |_| Refusal::TooFrequent.because("too many are signing in; try again shortly");
+        let busy = |_| {
+            Refusal::TooFrequent.because("too many sign-ins are in progress; try again shortly")
+        };
         let _permit = PERMITS.try_acquire().map_err(busy)?;
         let endpoint = self.provider.jwks.endpoints().await?.token;
         let answer = self.ask(endpoint, request).await.map_err(|error| {

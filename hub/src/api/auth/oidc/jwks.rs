@@ -128,7 +128,7 @@ impl Jwks {
             let _ = timeout(FETCH_WAIT, cache.changed()).await;
         }
         let endpoints = cache.borrow().endpoints.clone();
-        let unknown = "the hub cannot learn from the OIDC provider where to sign in";
+        let unknown = "the hub cannot get the OIDC provider's sign-in address";
         endpoints.ok_or_else(|| Refusal::Unavailable.because(unknown))
     }
 
@@ -139,7 +139,9 @@ impl Jwks {
             match self.fetch().await {
                 Ok(cache) => drop(self.cache.send_replace(cache)),
                 Err(error) => {
-                    tracing::warn!("cannot fetch the OIDC keys, and keeps those it has: {error:#}");
+                    tracing::warn!(
+                        "cannot fetch the OIDC keys, so the cached ones stay in use: {error:#}"
+                    );
                     self.cache.send_modify(|cache| cache.is_current = false);
                 }
             }
@@ -153,7 +155,7 @@ impl Jwks {
         let Discovery { issuer, jwks_uri, authorization_endpoint, token_endpoint } =
             self.get(format!("{base}/.well-known/openid-configuration").parse()?).await?;
         ensure!(issuer == self.issuer, "the provider calls itself {issuer:?}; correct oidc.issuer");
-        let url: Url = jwks_uri.parse().context("the provider's jwks_uri is no URL")?;
+        let url: Url = jwks_uri.parse().context("the provider's jwks_uri is not a URL")?;
         ensure!(self.is_safe(&url), "the provider's keys at {url} are not served over TLS");
         let KeySet { keys } = self.get(url).await?;
         let safe = |url: Option<String>| url?.parse().ok().filter(|url| self.is_safe(url));

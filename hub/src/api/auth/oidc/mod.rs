@@ -50,7 +50,8 @@ impl Provider {
 
     async fn verify(&self, token: &str) -> Result<Claims> {
         // `jsonwebtoken` has no algorithm `none`, so an unsigned token fails here.
-        let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("is no signed JWT"))?;
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| refuse("is not a signed JWT"))?;
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(refuse("must be signed with a public-key algorithm"));
         }

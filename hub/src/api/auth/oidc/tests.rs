@@ -65,7 +65,7 @@ async fn a_token_needs_the_providers_signature_and_every_claim() {
         (with(json!({"exp": now - 60})), "has expired"),
         (with(json!({"nbf": now + 600})), "is not valid yet"),
         (Signer::new("a").sign(&good), "is not signed with any"),
-        (token(&json!({"alg": "none"}), &good, |_| Vec::new()), "is no signed JWT"),
+        (token(&json!({"alg": "none"}), &good, |_| Vec::new()), "is not a signed JWT"),
         (token(&json!({"alg": "RS256"}), &good, |_| Vec::new()), "is not signed with any"),
         (hs256("a", signer.jwk()["n"].as_str().unwrap()), "public-key algorithm"),
         (hs256("shared", "secret"), "public-key algorithm"),

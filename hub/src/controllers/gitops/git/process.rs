@@ -21,7 +21,8 @@ use tokio::time::{Instant, sleep};
 use super::{GitError, Result};
 use crate::model::git::Remote;
 
-pub const WANTS_CREDENTIAL: &str = "the server wants a credential, and took none of the source's";
+pub const WANTS_CREDENTIAL: &str = "the Git server wants a credential, and the source has none \
+     that it accepts; set one with `nomadpaas source update --password-file`";
 
 const FOLDER_PREFIX: &str = "git-fetch.";
 
@@ -198,7 +199,11 @@ fn size_of(path: &Path) -> u64 {
 /// Git's error output as one line, or a clearer message for a known failure.
 fn explain(complaint: &[u8]) -> String {
     const KNOWN: [(&str, &str); 5] = [
-        ("Host key verification failed", "the server's host key is not one of the source's"),
+        (
+            "Host key verification failed",
+            "the server's host key is not one of the source's; if it has really changed, run \
+             `nomadpaas source update --host-keys`",
+        ),
         ("could not read Username", WANTS_CREDENTIAL),
         ("Load key", "the private key cannot be read"),
         ("Permission denied (", "the server refused the key, or the key has a passphrase"),

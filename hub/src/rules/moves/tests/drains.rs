@@ -157,7 +157,10 @@ fn a_rollout_holds_a_move_up_and_no_gate_waits_for_an_old_copy() {
     scene.deploy(&with_policies("shop", "", "{type: rollout}").replace("a:1", "a:2"));
     scene.wait(10);
     assert_eq!(scene.homes("shop"), ["aws", "gcp"]);
-    assert_eq!(scene.remarks("aws"), ["moving: its rollout comes first, and is progressing"]);
+    assert_eq!(
+        scene.remarks("aws"),
+        ["moving: its rollout has to finish first, and is progressing"]
+    );
 
     let app = scene.hub.app(&shop()).unwrap();
     let waves: Vec<_> =

@@ -173,7 +173,10 @@ impl Store for Etcd {
         if commit == Commit::Done
             && let Err(error) = self.finish(transaction).await
         {
-            tracing::warn!("a large commit stands, and the next read will finish it: {error}");
+            tracing::warn!(
+                "a large commit is stored but not fully applied, and the next read will \
+                 finish it: {error}"
+            );
         }
         Ok(commit)
     }
