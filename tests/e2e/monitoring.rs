@@ -17,7 +17,7 @@ use crate::acme::{self, App, items};
 pub const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/prometheus");
 const ALERTS: &str = include_str!("../../packaging/prometheus/alerts.yml");
 const DASHBOARD: &str = include_str!("../../packaging/grafana/nomadpaas.json");
-const MANUAL: &str = include_str!("../../docs/monitoring.md");
+const MANUAL: &str = include_str!("../../docs/reference/metrics.md");
 
 /// On the lab's own loopback.
 const PROMETHEUS: &str = "127.0.0.1:9090";

@@ -1,5 +1,8 @@
 //! The agent's settings, from flags, then the environment, then a file.
 
+#[cfg(test)]
+mod reference;
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -24,12 +27,14 @@ use crate::model::traefik::Release;
 use crate::node::firewall::load_closed;
 use crate::store::identity::Enrolment;
 
+const NO_DATA_DIR: &str = "--data-dir is required, or dataDir in the config file";
+
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
-    /// Where the agent keeps its identity and its ledger
+    /// The folder for the agent's identity and its ledger
     #[arg(long, value_name = "DIR", env = "NOMADPAAS_DATA_DIR")]
     data_dir: Option<PathBuf>,
-    /// A join token from the hub; needed once, and harmless afterwards
+    /// A join token from the hub; needed only the first time, and harmless afterwards
     #[arg(long, value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
     join: Option<SecretString>,
     /// This agent's name in its cluster, fixed when it joins [default: the host name]
@@ -41,7 +46,7 @@ pub struct Flags {
     /// Load routes into the Caddy whose admin API is here, as HOST:PORT or unix//PATH
     #[arg(long, value_name = "ADDR", env = "NOMADPAAS_CADDY_ADMIN")]
     caddy_admin: Option<String>,
-    /// Keep tenants' workloads apart on this node, with nftables [default: on, if it can be]
+    /// Keep tenants' containers apart on this node, with nftables [default: on where it can run]
     #[arg(long, value_name = "on|off", hide_possible_values = true, env = "NOMADPAAS_FIREWALL")]
     firewall: Option<firewall::Switch>,
     /// Serve Prometheus metrics on this TCP address [default: none]
@@ -53,7 +58,7 @@ pub struct Flags {
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct ConfigFile {
-    /// The agent's TOML file of settings; flags and the environment win over it
+    /// The agent's TOML config file; flags and environment variables win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -61,24 +66,58 @@ pub struct ConfigFile {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Settings {
+    /// The folder for the agent's identity and its ledger. It is required. A change needs a
+    /// restart.
     data_dir: Option<PathBuf>,
+    /// This agent's name in its cluster, which is fixed when it joins. Default: the host name.
     node_name: Option<NodeName>,
+    /// The `.yml` file to write this node's routes to, for Traefik's file provider. A change needs
+    /// a restart.
     traefik_file: Option<PathBuf>,
+    /// The release of this node's Traefik, so that the agent uses no setting that it lacks, and
+    /// refuses service tags that need a newer one. Default: `"3.7"`.
     traefik_version: Release,
+    /// The admin API of a Caddy to load this node's routes into, as `HOST:PORT` or `unix//PATH`. A
+    /// change needs a restart.
     caddy_admin: Option<String>,
+    /// Whether this agent may become its cluster's writer. Default: `true`.
     writer: Option<bool>,
+    /// How many apps the cluster removes in a short time before it asks for confirmation.
     deletion_budget: Limits,
+    /// The Nomad datacenters that jobs may run in. An empty list allows all of them. Give every
+    /// agent that may be the writer the same value. Default: `[]`.
     datacenters: Vec<String>,
+    /// The Nomad task drivers that apps may use. Give every agent that may be the writer the same
+    /// value. Default: `["docker"]`.
     allowed_drivers: Option<BTreeSet<Driver>>,
+    /// The folders of the nodes that apps may mount, with everything under them, as absolute paths.
+    /// Give every agent that may be the writer the same value. Default: `[]`.
     allowed_host_paths: Vec<PathBuf>,
+    /// Who issues certificates for apps' hosts. There is no default issuer. Give every agent of a
+    /// cluster the same.
     certificates: Issuers,
+    /// The firewall that keeps tenants' containers apart on this node. The flag and the variable
+    /// are `on` or `off`, and set its key `enabled`.
     firewall: firewall::Settings,
+    /// The sidecar proxy of components with the `mesh` trait. Give every agent the same. A change
+    /// replaces those components' instances. Default: `{ proxy = "envoy" }`.
     mesh: Sidecar,
+    /// The TCP address at which to serve Prometheus metrics, in plain HTTP with no key. Without it,
+    /// none are served. A change needs a restart.
     metrics_listen: Option<SocketAddr>,
+    /// How long the cluster remembers that an object was deleted. Restoring the hub from a backup
+    /// that is older than this brings deleted apps back. Default: `"365d"`.
     #[serde(with = "humantime_serde")]
     keep_removals: Option<Duration>,
+    /// How to reach Nomad. Each key's variable wins over it. `NOMAD_REGION` and `NOMAD_SKIP_VERIFY`
+    /// work too, and have no key.
     nomad: Access,
+    /// How to reach Consul. Each key's variable wins over it. `CONSUL_HTTP_SSL` and
+    /// `CONSUL_HTTP_SSL_VERIFY` work too, and have no key.
     consul: Access,
+    /// How to reach Vault. With an address for it, the agent keeps secrets there and not in Nomad's
+    /// variables. Adding or removing Vault needs a restart. `VAULT_SKIP_VERIFY` works too, and has
+    /// no key.
     vault: Access,
 }
 
@@ -125,7 +164,7 @@ impl Flags {
             firewall: firewall::Settings,
         }
         let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
-        let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
+        let data_dir = self.data_dir.or(file.data_dir).context(NO_DATA_DIR)?;
         // A node whose enrolment cannot be read has still joined, so it gets the firewall.
         if matches!(Enrolment::read(&data_dir), Ok(None)) {
             return Ok(());
@@ -156,7 +195,11 @@ impl Flags {
             );
         }
         for path in &file.allowed_host_paths {
-            ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
+            ensure!(
+                path.is_absolute(),
+                "{} in allowedHostPaths is not absolute: start it with /",
+                path.display()
+            );
         }
         let servers = Servers { nomad: file.nomad, consul: file.consul, vault: file.vault };
         check_issuers(&file.certificates, &servers.vault)?;
@@ -180,7 +223,7 @@ impl Flags {
         let caddy_admin = flags.caddy_admin.or(file.caddy_admin);
         caddy_admin.as_deref().map(CaddyAdmin::new).transpose()?;
         Ok(Config {
-            data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
+            data_dir: flags.data_dir.or(file.data_dir).context(NO_DATA_DIR)?,
             // A systemd unit passes an unset variable as an empty argument.
             join: flags.join.filter(|token| !token.expose_secret().is_empty()),
             node_name: flags.node_name.or(file.node_name),

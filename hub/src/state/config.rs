@@ -21,7 +21,7 @@ const DEFAULT_PORT: u16 = 4700;
 pub struct Setup {
     #[command(flatten)]
     flags: Settings,
-    /// A TOML file of the same settings in camelCase; flags and the environment win over it
+    /// The hub's TOML config file; flags and environment variables win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -30,43 +30,74 @@ pub struct Setup {
 #[derive(Debug, Clone, Default, clap::Args, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
-    /// Where the hub keeps its keys and, by default, its store
+    /// The folder for the hub's keys and, by default, its store
+    ///
+    /// It is required. A change needs a restart.
     #[arg(long, value_name = "DIR", env = "NOMADPAAS_DATA_DIR")]
     data_dir: Option<PathBuf>,
-    /// The TCP address of the HTTP API [default: 127.0.0.1:4700]
+    /// The TCP address of the HTTP API and the dashboard [default: 127.0.0.1:4700]
+    ///
+    /// A change needs a restart.
     #[arg(long, value_name = "ADDR", env = "NOMADPAAS_LISTEN")]
     listen: Option<SocketAddr>,
-    /// The UDP address that agents connect to [default: 127.0.0.1:4700]
+    /// The UDP address that the hub listens on for agents [default: 127.0.0.1:4700]
+    ///
+    /// A change needs a restart.
     #[arg(long, value_name = "ADDR", env = "NOMADPAAS_QUIC_LISTEN")]
     quic_listen: Option<SocketAddr>,
-    /// Where agents reach that address; may be repeated [default: --quic-listen]
+    /// The HOST:PORT at which agents reach the hub; may be repeated
+    /// [default: the --quic-listen address]
+    ///
+    /// Join tokens carry it. It is required if the hub listens for agents on a wildcard address
+    /// such as 0.0.0.0. A change needs a restart.
     #[arg(long, value_name = "HOST:PORT", env = "NOMADPAAS_ADVERTISE", value_delimiter = ',')]
     advertise: Vec<String>,
-    /// Where other replicas reach it [default: --quic-listen; for a wildcard, the first --advertise]
+    /// The HOST:PORT at which other replicas reach this one [default: the --quic-listen address]
+    ///
+    /// If that is a wildcard address, the first advertised address is used. A change needs a
+    /// restart.
     #[arg(long, value_name = "HOST:PORT", env = "NOMADPAAS_REPLICA_ADDRESS")]
     replica_address: Option<String>,
-    /// A sqlite:, memory:, postgres: or etcd: URL [default: hub.db in the data directory]
+    /// The hub's database, as a sqlite:, memory:, postgres: or etcd: URL
+    /// [default: hub.db in the data directory]
+    ///
+    /// Several replicas need PostgreSQL or etcd. A change needs a restart.
     #[arg(long, value_name = "URL", env = "NOMADPAAS_STORE", hide_env_values = true)]
     store: Option<String>,
-    /// For apps that name no cluster: primary, round-robin or least-loaded [default: primary]
+    /// How to choose a cluster for an app that names none: primary, round-robin or least-loaded
+    /// [default: primary]
+    ///
+    /// A tenant's or an app's own strategy wins over this one.
     #[arg(long, env = "NOMADPAAS_STRATEGY")]
     strategy: Option<Strategy>,
-    /// The API's certificate chain, in PEM
+    /// A PEM file with the certificate chain for serving the API over TLS
+    ///
+    /// The hub picks up a renewed file by itself, but a new path needs a restart.
     #[arg(long, value_name = "FILE", env = "NOMADPAAS_TLS_CERT")]
     tls_cert: Option<PathBuf>,
-    /// The API's private key, in PEM
+    /// A PEM file with the private key of that certificate
+    ///
+    /// The hub picks up a renewed file by itself, but a new path needs a restart.
     #[arg(long, value_name = "FILE", env = "NOMADPAAS_TLS_KEY")]
     tls_key: Option<PathBuf>,
-    /// Serve the API without TLS on an address other than loopback
+    /// Serve the API without TLS on an address other than loopback [default: false]
+    ///
+    /// API keys then reach the hub unencrypted, so use it only behind a proxy that provides TLS.
     #[arg(long, value_name = "BOOL", env = "NOMADPAAS_ALLOW_PLAIN_HTTP")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_plain_http: Option<bool>,
+    /// Limits of the HTTP API, and how long records are kept.
     #[arg(skip)]
     api: ApiSettings,
+    /// Single sign-on with an OpenID Connect (OIDC) provider. Without this table, only API keys
+    /// work.
     #[arg(skip)]
     oidc: Option<OidcSettings>,
+    /// Addresses to which the hub posts events. Each gets every tenant's events. Give all replicas
+    /// the same.
     #[arg(skip)]
     webhooks: Vec<WebhookSettings>,
+    /// Which Git servers the hub may deploy from.
     #[arg(skip)]
     gitops: GitopsSettings,
 }
@@ -114,7 +145,10 @@ impl Setup {
 impl Config {
     pub(crate) fn resolve(flags: Settings, file: Settings) -> anyhow::Result<Self> {
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
-        let data_dir = flags.data_dir.or(file.data_dir).context("--data-dir is required")?;
+        let data_dir = flags
+            .data_dir
+            .or(file.data_dir)
+            .context("--data-dir is required, or dataDir in the config file")?;
         let listen = flags.listen.or(file.listen).unwrap_or(loopback);
         let quic_listen = flags.quic_listen.or(file.quic_listen).unwrap_or(loopback);
 
@@ -125,13 +159,14 @@ impl Config {
         replica_address.iter().try_for_each(|it| check_dialled("--replica-address", it))?;
         ensure!(
             !(advertise.is_empty() && quic_listen.ip().is_unspecified()),
-            "agents cannot dial {quic_listen}: give --advertise HOST:PORT"
+            "agents cannot connect to the wildcard address {quic_listen}: \
+             give --advertise HOST:PORT with an address at which they reach this hub"
         );
 
         let tls = match (flags.tls_cert.or(file.tls_cert), flags.tls_key.or(file.tls_key)) {
             (Some(certificate), Some(key)) => Some(TlsFiles { certificate, key }),
             (None, None) => None,
-            _ => bail!("--tls-cert and --tls-key go together"),
+            _ => bail!("give both --tls-cert and --tls-key, or neither"),
         };
         let plain_is_allowed = flags.allow_plain_http.or(file.allow_plain_http) == Some(true);
         ensure!(
@@ -172,7 +207,7 @@ fn check_dialled(flag: &str, address: &str) -> anyhow::Result<()> {
             && !host.contains('/')
             && !is_wildcard
             && matches!(port.parse::<u16>(), Ok(1..)),
-        "{flag} {address:?} is not a HOST:PORT that can be dialled"
+        "{flag} {address:?} is not a HOST:PORT that others can connect to, such as hub.example:4700"
     );
     Ok(())
 }
@@ -186,6 +221,27 @@ mod tests {
     fn resolve(flags: &str, file: &str) -> anyhow::Result<Config> {
         let file = format!("dataDir = 'data'\n{file}");
         Config::resolve(parse(flags)?, parse(&file)?)
+    }
+
+    #[test]
+    fn the_reference_page_of_the_config_file_is_current() {
+        let file = nomadpaas_reference::config::ConfigFile {
+            program: "hub",
+            sources: &[
+                "hub/src/state/config.rs",
+                "hub/src/model/settings/api.rs",
+                "hub/src/model/settings/mod.rs",
+                "hub/src/model/settings/oidc.rs",
+                "hub/src/model/settings/webhooks.rs",
+                "shared/src/api/access.rs",
+                "shared/src/model/app/delivery.rs",
+            ],
+            flags: <Settings as clap::Args>::augment_args(clap::Command::new("serve")),
+            required: "oidc = {issuer = 'https://id.example', audience = 'a', roles = []}
+                webhooks = [{name = 'a', url = 'https://a.example', secretFile = 'a'}]",
+            load: |file| format!("{:?}", resolve("", file).unwrap()),
+        };
+        file.check();
     }
 
     #[test]

@@ -16,8 +16,8 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 
 /// Between them, these have every map that the schema describes.
 fn samples() -> Vec<(String, Node)> {
-    let folders =
-        ["../examples", "tests/oam", "tests/oam/golden"].map(|it| fs::read_dir(it).unwrap());
+    let folders = ["../examples", "../tests/reference/app_file", "tests/oam", "tests/oam/golden"]
+        .map(|it| fs::read_dir(it).unwrap());
     let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let read = |path: std::path::PathBuf| {
         (path.display().to_string(), yaml::load(&fs::read(&path).unwrap()).unwrap().remove(0).root)

@@ -15,13 +15,16 @@ pub enum Switch {
 #[derive(Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
-    /// Unless it is set, the firewall is on wherever the agent can run it.
+    /// Whether the firewall is on. With `true`, the cluster is `degraded` if the node cannot run
+    /// it, even with only one tenant. Default: on where it can run.
     enabled: Option<bool>,
-    /// Nomad's `bridge_network_name`.
+    /// The bridge that Nomad puts containers on, which is Nomad's `bridge_network_name`.
+    /// Default: `"nomad"`.
     pub bridge: Interface,
-    /// The nodes' ports that every tenant may call, for TCP and UDP.
+    /// The nodes' ports that every tenant may call, for TCP and UDP. Default: `[53, 80, 443]`.
     pub open_ports: BTreeSet<NonZeroU16>,
-    /// Further networks that are closed to tenants, as the nodes' own addresses are.
+    /// Further networks that are closed to tenants, as the nodes' own addresses are. List your
+    /// other private networks, and the nodes of other clusters. Default: `[]`.
     pub closed_networks: Vec<IpNet>,
 }
 

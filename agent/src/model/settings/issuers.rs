@@ -10,17 +10,24 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issuers {
+    /// Order certificates from Vault's PKI engine. The writer's Vault token needs `update` on
+    /// `MOUNT/issue/ROLE`.
     pub vault: Option<VaultPki>,
+    /// Order certificates by ACME, as from Let's Encrypt, for the hosts that Vault does not take.
+    /// It uses HTTP-01, so it cannot get wildcards.
     pub acme: Option<Acme>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VaultPki {
+    /// The path at which the PKI engine is mounted, such as `pki`.
     pub mount: String,
+    /// The engine's role that issues the certificates.
     pub role: String,
-    /// Vault issues for the hosts under these; for every host if they are not given.
+    /// Vault issues certificates only for the hosts under these domains. Default: every host.
     domains: Option<Vec<Hostname>>,
+    /// How long a certificate lasts. Default: the role's own.
     #[serde(default, with = "humantime_serde")]
     pub ttl: Option<Duration>,
 }
@@ -28,9 +35,14 @@ pub struct VaultPki {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Acme {
+    /// The URL of the authority's directory, such as
+    /// `https://acme-v02.api.letsencrypt.org/directory`. Naming it accepts the authority's terms of
+    /// service.
     pub directory: String,
+    /// A contact address for the account.
     pub email: Option<String>,
-    /// The roots that the directory's own certificate is checked against, in place of the system's.
+    /// A PEM file with the only certificate authorities to trust for the directory. Default: the
+    /// system's.
     pub ca_file: Option<PathBuf>,
 }
 
@@ -46,9 +58,15 @@ pub enum Issuer<'a> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoIssuer {
-    #[error("upload one, or give the cluster's agents an issuer for it")]
+    #[error(
+        "upload one with `nomadpaas certificate put`, or set an issuer for it under [certificates] \
+         in the config of the cluster's agents"
+    )]
     Unconfigured,
-    #[error("ACME HTTP-01 cannot prove a wildcard; upload one, or have Vault issue it")]
+    #[error(
+        "ACME HTTP-01 cannot prove a wildcard; upload one with `nomadpaas certificate put`, or \
+         have Vault issue it"
+    )]
     Wildcard,
 }
 

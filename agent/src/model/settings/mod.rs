@@ -66,11 +66,29 @@ pub struct Servers {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a table")]
 pub struct Access {
+    /// The server's URL, or `unix://PATH`. With no scheme, it is `https://` if the table has a
+    /// `caFile`, `certFile` or `serverName`. Its variable is `NOMAD_ADDR`, `CONSUL_HTTP_ADDR` or
+    /// `VAULT_ADDR`. Default: `127.0.0.1:4646` for Nomad, `127.0.0.1:8500` for Consul, and no
+    /// Vault.
     pub address: Option<String>,
+    /// A file with the token, which is read again when it changes. Its variable is `NOMAD_TOKEN`,
+    /// `CONSUL_HTTP_TOKEN` or `VAULT_TOKEN`, or the same with `_FILE` added to name a file.
+    /// Default: `nomad-token`, `consul-token` or `vault-token` in systemd's
+    /// `$CREDENTIALS_DIRECTORY`, if it is there.
     pub token_file: Option<String>,
+    /// A PEM file, or a folder of them, with the certificate authorities to trust. Its variables
+    /// are `NOMAD_CACERT` and `NOMAD_CAPATH`, or the same with `CONSUL_` or `VAULT_`. Default: the
+    /// system's.
     pub ca_file: Option<String>,
+    /// A PEM file with the client certificate. Its variable is `NOMAD_CLIENT_CERT`, or the same
+    /// with `CONSUL_` or `VAULT_`.
     pub cert_file: Option<String>,
+    /// A PEM file with that certificate's private key. Its variable is `NOMAD_CLIENT_KEY`, or the
+    /// same with `CONSUL_` or `VAULT_`.
     pub key_file: Option<String>,
+    /// The name to expect in the server's certificate, such as `client.global.nomad`. Its variable
+    /// is `NOMAD_TLS_SERVER_NAME`, or the same with `CONSUL_` or `VAULT_`. Default: the host in the
+    /// address.
     pub server_name: Option<String>,
 }
 

@@ -12,16 +12,22 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApiSettings {
-    /// The proxies whose `X-Forwarded-For` header is trusted.
+    /// The addresses or ranges of the proxies whose `X-Forwarded-For` header the hub believes.
+    /// Default: `[]`.
     pub trusted_proxies: Vec<Network>,
-    /// The sites whose pages may call the API.
+    /// The sites whose pages may call the API, such as `https://ui.example`. A change needs a
+    /// restart. Default: `[]`.
     pub cors_origins: Vec<String>,
-    /// The limit for each API key or OIDC subject.
+    /// The limit on requests for each API key or signed-in user. A caller who exceeds it gets the
+    /// status 429. Default: `{ perSecond = 200, burst = 2000 }`.
     pub rate_limit: Rate,
+    /// The same limit for admins. Default: `{ perSecond = 2000, burst = 20000 }`.
     pub admin_rate_limit: Rate,
+    /// How long events are kept. It must be at least `1h`. Default: `"365d"`.
     #[serde(with = "humantime_serde")]
     pub keep_events: Duration,
-    /// How long a tombstone is kept, or longer while a cluster has yet to confirm the removal.
+    /// How long the hub remembers that an object was deleted, and at least until each of its
+    /// clusters has confirmed that. It must be at least `1h`. Default: `"365d"`.
     #[serde(with = "humantime_serde")]
     pub keep_removals: Duration,
 }
@@ -43,7 +49,9 @@ impl Default for ApiSettings {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rate {
+    /// How many requests a second are allowed over time.
     pub per_second: NonZeroU32,
+    /// How many requests are allowed at once.
     pub burst: NonZeroU32,
 }
 
@@ -66,7 +74,9 @@ impl TryFrom<String> for Network {
 
     fn try_from(text: String) -> Result<Self, String> {
         let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| format!("{text:?} is no address or range like 10.0.0.0/8"))
+        network
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not an IP address or a range such as 10.0.0.0/8"))
     }
 }
 

@@ -23,6 +23,8 @@ pub struct TlsFiles {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GitopsSettings {
-    /// Empty by default, since whoever names a URL makes the hub connect to it.
+    /// The URL prefixes that sources may use, such as `https://git.example/{tenant}/`, where
+    /// `{tenant}` stands for the source's tenant. Whoever names a URL makes the hub connect to it,
+    /// so list only your Git servers. Default: `[]`.
     pub allowed_urls: Vec<Prefix>,
 }

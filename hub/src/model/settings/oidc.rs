@@ -13,18 +13,28 @@ use uuid::Uuid;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OidcSettings {
-    /// Exactly as in the tokens' `iss`.
+    /// The provider's URL, exactly as in its tokens' `iss` claim. Plain HTTP is allowed only on
+    /// loopback.
     pub issuer: String,
+    /// The value that a token must have in its `aud` claim.
     pub audience: String,
-    /// The only CAs to trust for the provider; the system's unless given.
+    /// A PEM file with the only certificate authorities to trust for the provider. Default: the
+    /// system's.
     pub ca_cert: Option<PathBuf>,
+    /// The claim that names the user in events, such as `email`. Default: `"sub"`.
     #[serde(default = "subject")]
     pub name_claim: String,
+    /// The claim that lists the user's groups. It may be a path, such as `realm_access.roles`.
+    /// Default: `"groups"`.
     #[serde(default = "groups")]
     pub groups_claim: String,
+    /// The role that each group gets. A user has the roles of all their groups.
     pub roles: Vec<Mapping>,
-    /// The public client that the dashboard signs in as.
+    /// The public client that the dashboard signs in as. Register it at the provider with the
+    /// redirect URL `https://HUB/ui/callback`. Client secrets are not supported.
     pub client_id: Option<String>,
+    /// The scopes that the dashboard asks for. Add `groups` or `offline_access` if the provider
+    /// needs them. Default: `["openid", "profile", "email"]`.
     #[serde(default = "scopes")]
     pub scopes: Vec<String>,
 }
@@ -45,9 +55,13 @@ fn groups() -> String {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
+    /// The group's name, as it appears in the groups claim.
     pub group: String,
+    /// The role of the group's members.
     pub role: Role,
-    /// A name or an id; the whole fleet unless given.
+    /// The name or id of the tenant in which they have the role. A name stands only for the first
+    /// tenant that ever had it. Only `admin` and `viewer` can do without a tenant. Default: the
+    /// whole fleet.
     pub tenant: Option<String>,
 }
 

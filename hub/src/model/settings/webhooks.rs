@@ -9,16 +9,24 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WebhookSettings {
-    /// The webhook's position in the event log is stored under this name.
+    /// A name of letters, digits and hyphens. The hub stores the webhook's place in the event log
+    /// under it, and a new name starts at the end of the log.
     pub name: String,
-    /// May hold a token, so it is never logged.
+    /// Where to post: an `https://` URL, or `http://` on loopback. It may hold a token, so it is
+    /// never logged.
     #[serde(deserialize_with = "secret")]
     pub url: SecretString,
+    /// A file with the secret that signs each request: at least 24 bytes in base64, with or without
+    /// `whsec_` in front. A second line adds a second signature, for replacing the secret.
     pub secret_file: PathBuf,
-    /// The only CAs to trust for the receiver; the system's unless given.
+    /// A PEM file with the only certificate authorities to trust for the receiver. Default: the
+    /// system's.
     pub ca_cert: Option<PathBuf>,
+    /// The types of event to send. In each, one `*` may stand for any text.
+    /// Default: `["rollout.*", "move.*", "*.drift", "cluster.offline", "cluster.online"]`.
     #[serde(default = "usual_events")]
     pub events: Vec<Pattern>,
+    /// How long after an event the hub goes on trying to deliver it. Default: `"1h"`.
     #[serde(default = "an_hour", with = "humantime_serde")]
     pub retry_for: Duration,
 }
@@ -49,7 +57,9 @@ impl TryFrom<String> for Pattern {
         match text.matches('*').count() {
             0 if is_plain && text.contains('.') => Ok(Self(text)),
             1 if is_plain => Ok(Self(text)),
-            _ => Err(format!("{text:?} is no event type like app.deploy, rollout.* or *.drift")),
+            _ => Err(format!(
+                "{text:?} is not an event type such as app.deploy, rollout.* or *.drift"
+            )),
         }
     }
 }

@@ -12,7 +12,7 @@ use axum::http::{Method, StatusCode};
 use chrono::Utc;
 use futures_util::StreamExt;
 use nomadpaas_shared::api::ClusterState;
-use nomadpaas_shared::api::fleet::FleetSummary;
+use nomadpaas_shared::api::fleet::{ClusterTally, FleetSummary};
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::model::{Generation, Version};
@@ -26,6 +26,7 @@ use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use crate::model::World;
 use crate::state::store::Commit;
 use crate::state::{Hub, State};
 
@@ -51,14 +52,19 @@ impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::with_prefix(PREFIX);
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
-        registry.register("build", "The hub's release", version);
+        registry.register("build", "Always 1, with the hub's release as its label", version);
         let it = &mut registry;
         Self {
-            requests: add(it, "http_requests", "Requests answered", Family::default()),
+            requests: add(
+                it,
+                "http_requests",
+                "HTTP requests answered. `route` is the template that the path matched, or `other`",
+                Family::default(),
+            ),
             request_seconds: add(
                 it,
                 "http_request_duration_seconds",
-                "Time until an answer's head",
+                "Time until the hub starts to answer an HTTP request",
                 Family::new_with_constructor(seconds as fn() -> Histogram),
             ),
             deploys: add(
@@ -67,19 +73,36 @@ impl Metrics {
                 "Deploys, promotions and rollbacks",
                 outcomes(["accepted", "refused", "failed"]),
             ),
-            events: add(it, "events", "Events recorded by any replica", Family::default()),
+            events: add(
+                it,
+                "events",
+                "Events of the whole fleet. All types that start with `node.` count as `node`",
+                Family::default(),
+            ),
             commits: add(
                 it,
                 "store_commits",
                 "Transactions sent to the store",
                 outcomes(["done", "conflict", "failed"]),
             ),
-            commit_seconds: add(it, "store_commit_duration_seconds", "Their time", seconds()),
-            intents: add(it, "intents_sent", "Intents that agents answered", Counter::default()),
+            commit_seconds: add(
+                it,
+                "store_commit_duration_seconds",
+                "Time that a transaction in the store takes",
+                seconds(),
+            ),
+            intents: add(
+                it,
+                "intents_sent",
+                "Intents that agents have received and answered",
+                Counter::default(),
+            ),
             propagation_seconds: add(
                 it,
                 "propagation_seconds",
-                "Time from a change until a connected agent has it on disk",
+                "Time from a change until a connected agent has it on disk. It leaves out intents \
+                 that waited for a connection, but includes the wait for the second wave of a \
+                 rollout with no soak",
                 seconds(),
             ),
             registry,
@@ -212,6 +235,11 @@ fn count(hub: &Hub) -> Registry {
         let phases: Vec<_> = world.apps.values().map(|app| view.app(app).phase).collect();
         (world.clusters.values().map(|cluster| view.cluster(cluster)).collect(), phases)
     });
+    gauges(&world, &total, &phases)
+}
+
+/// `phases` has the phase of each app.
+fn gauges(world: &World, total: &ClusterTally, phases: &[Phase]) -> Registry {
     let states = [
         (ClusterState::Pending, total.pending),
         (ClusterState::Online, total.online),
@@ -222,12 +250,24 @@ fn count(hub: &Hub) -> Registry {
     let awaited: usize = world.tombstones.values().map(|it| it.unconfirmed().count()).sum();
 
     let mut registry = Registry::with_prefix(PREFIX);
-    registry.register("clusters", "Clusters by state", by("state", states));
-    registry.register("apps", "Apps by phase", by("phase", apps));
-    registry.register("agents_connected", "Agents with a link to any replica", gauge(total.agents));
-    registry.register("tenants", "Tenants", gauge(world.tenants.len()));
-    registry.register("tombstones", "Objects whose removal is kept", gauge(world.tombstones.len()));
-    registry.register("removals_unconfirmed", "Removals that a cluster owes", gauge(awaited));
+    registry.register("clusters", "Clusters of the whole fleet", by("state", states));
+    registry.register("apps", "Apps of the whole fleet", by("phase", apps));
+    for (name, help, gauge) in [
+        ("agents_connected", "Agents of the whole fleet that are connected", gauge(total.agents)),
+        ("tenants", "Tenants of the whole fleet", gauge(world.tenants.len())),
+        (
+            "tombstones",
+            "Deleted objects of the whole fleet that the hub still remembers",
+            gauge(world.tombstones.len()),
+        ),
+        (
+            "removals_unconfirmed",
+            "Removals of the whole fleet that a cluster has yet to confirm",
+            gauge(awaited),
+        ),
+    ] {
+        registry.register(name, help, gauge);
+    }
     registry
 }
 
@@ -251,6 +291,14 @@ fn gauge(count: impl TryInto<i64>) -> Gauge {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_reference_page_of_metrics_is_current() {
+        answered(&Method::GET, None, StatusCode::OK, Duration::ZERO);
+        METRICS.events.get_or_create(&[("type", "node".into())]).inc();
+        let fleet = gauges(&World::default(), &ClusterTally::default(), &[]);
+        nomadpaas_reference::metrics::check_hub(&render(&fleet));
+    }
 
     #[test]
     fn a_deploy_is_counted_whichever_route_its_file_goes_to() {
