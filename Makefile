@@ -14,7 +14,7 @@ CHECK_TOOLS := cargo-nextest promtool zip unzip
 WITH_CORPUS := --run-ignored all -E 'not test(/^upgrades::live::/)'
 NEXTEST := cargo nextest run --workspace --locked $(if $(NOMADPAAS_CORPUS),$(WITH_CORPUS))
 
-.PHONY: bench check dashboard demo fixtures lint package simulate test test-install test-upgrade
+.PHONY: bench check dashboard demo fixtures lint manual package reference simulate test test-install test-upgrade
 
 # A hub that is built after this has the dashboard.
 dashboard:
@@ -44,9 +44,9 @@ test: lint
 	cargo deny --frozen check licenses bans sources
 	$(NEXTEST)
 
-# Format, lints, types and doc tests. It also builds the programs that the tests run, which nextest
-# alone would not.
-lint: dashboard
+# Format, lints, types, doc tests and the manual's links. It also builds the programs that the tests
+# run, which nextest alone would not.
+lint: dashboard manual
 	$(INSTALL) actionlint shellcheck
 	cargo fmt --all --check
 	actionlint .github/workflows/*.yml
@@ -56,6 +56,28 @@ lint: dashboard
 	$(TARGET)/debug/nomadpaas-hub openapi | $(NPM) run types
 	$(NPM) run check
 	cargo test --workspace --doc --locked
+
+# The manual as a static site, in the target folder. Links to other sites are not checked. mdBook
+# renames README.md to index.html but not the links to it, so the site has that page under both names.
+SITE := $(abspath $(TARGET))/manual
+PAGES = $(filter-out SUMMARY.md,$(shell find docs -name '*.md' -printf '%P\n'))
+CHECK_LINKS := lychee --offline --include-fragments --no-progress
+manual:
+	$(INSTALL) mdbook lychee
+	@status=0; for page in $(PAGES); do \
+	  grep -qF -e "]($$page)" -e "](./$$page)" docs/SUMMARY.md || \
+	    { echo "docs/SUMMARY.md does not list $$page" >&2; status=1; }; \
+	done; exit $$status
+	$(CHECK_LINKS) README.md CONTRIBUTING.md CHANGELOG.md 'docs/**/*.md'
+	mdbook build docs --dest-dir $(SITE)
+	cp $(SITE)/index.html $(SITE)/README.html
+	$(CHECK_LINKS) '$(SITE)/**/*.html'
+
+# Rewrites the generated pages in docs/reference. The tests run one at a time, since the hub and the
+# agent each write half of metrics.md.
+reference:
+	$(INSTALL) cargo-nextest
+	UPDATE_EXPECT=1 cargo nextest run --workspace --locked --test-threads 1 reference_page
 
 # FLAGS go to `cargo install`, such as FLAGS=--debug.
 test-install:

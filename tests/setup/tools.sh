@@ -22,6 +22,8 @@ nextest_version=0.9.132
 deny_version=0.19.0
 shellcheck_version=0.11.0
 actionlint_version=1.7.12
+mdbook_version=0.5.2
+lychee_version=0.23.0
 prometheus_version=2.42.0
 schemathesis_version=4.32.5
 git_version=2.56.0
@@ -78,6 +80,12 @@ fetch() {
       ;;
     cargo-deny)
       { from_conda cargo-deny $deny_version || from_crates cargo-deny $deny_version; } && expose cargo-deny
+      ;;
+    mdbook)
+      { from_conda mdbook $mdbook_version || from_crates mdbook $mdbook_version; } && expose mdbook
+      ;;
+    lychee)
+      { from_conda lychee $lychee_version || from_crates lychee $lychee_version; } && expose lychee
       ;;
     prometheus | promtool)
       # conda-forge's package has no promtool.
