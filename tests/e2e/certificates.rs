@@ -8,10 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub, Node, eventually, throughout};
+use nomadpaas_lab::{
+    self as lab, Cluster, ClusterSpec, Hub, Node, eventually, throughout, under_load,
+};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::tls::TlsInfo;
-use reqwest::{Certificate, Client};
+use reqwest::{Certificate, Client, StatusCode};
 use serde_json::json;
 
 use crate::acme::{self, App, items};
@@ -63,6 +65,54 @@ fn an_uploaded_certificate_is_served_by_every_proxy_and_its_key_is_never_stored_
             Ok(())
         })
         .await
+    });
+}
+
+#[test]
+fn turning_on_tls_keeps_a_live_site_on_plain_http_until_it_has_a_certificate() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        let (node, ca) = (aws.node(), authority()?);
+        let caddy = node.caddy().await?;
+        let [shop, bank] = ["shop", "bank"].map(|name| App::new(name, &["aws"]));
+        let answers = async |app: App, is_expected: fn(&StatusCode) -> bool| {
+            for proxy in [node.web(), caddy.web] {
+                let reply = node.visit(proxy, &app.host(), "/").send().await?;
+                ensure!(is_expected(&reply.status()), "{proxy}: {reply:?}");
+            }
+            Ok(())
+        };
+        let serves = async |app| answers(app, StatusCode::is_success).await;
+        let redirects = async |app| answers(app, StatusCode::is_redirection).await;
+        acme::create(&hub).await?;
+        tokio::try_join!(shop.deploy(&hub), submit_with_tls(&hub, bank))?;
+        await_status(&hub, bank, "degraded", "no certificate").await?;
+        eventually("an app that starts with TLS redirects", async || redirects(bank).await).await?;
+        eventually("the plain app is served", async || serves(shop).await).await?;
+
+        under_load(&aws.nodes, &shop.host(), "turning on TLS", async {
+            submit_with_tls(&hub, shop).await?;
+            await_status(&hub, shop, "degraded", "no certificate").await?;
+            node.agent.restart().await?;
+            // Once this app is healthy, the restarted agent has written its routes anew.
+            App::new("blog", &["aws"]).deploy(&hub).await
+        })
+        .await?;
+        eventually("it is still served", async || serves(shop).await).await?;
+
+        let key = KeyPair::generate()?;
+        let own = CertificateParams::new([shop.host()])?.signed_by(&key, &ca)?;
+        hub.write("www.pem", &(own.pem() + &key.serialize_pem()))?;
+        cli(&hub, "certificate put www --tenant acme --cert www.pem").await?;
+        eventually("it redirects", async || redirects(shop).await).await?;
+        await_status(&hub, shop, "healthy", "its certificate is valid until").await?;
+
+        cli(&hub, "certificate delete www --tenant acme --force").await?;
+        await_status(&hub, shop, "degraded", "no certificate").await?;
+        let probe = async || redirects(shop).await;
+        eventually("Caddy has reloaded", probe).await?;
+        throughout(Duration::from_secs(3), "a lost certificate brings no plain text back", probe)
+            .await
     });
 }
 

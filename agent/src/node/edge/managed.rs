@@ -7,6 +7,7 @@
 //! cannot tell "not yet" from "no longer", so each node remembers which routes are new.
 
 mod app;
+mod plain;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -74,6 +75,7 @@ impl ManagedRoutes {
         let established = earlier.bindings().filter(|it| !it.is_new);
         let established: HashSet<_> = established.map(|it| &it.rule).collect();
         self.mark_new(|rule| !established.contains(rule));
+        self.carry_over_plain(earlier);
 
         let claimed: HashSet<_> = self.bindings().map(|it| &it.rule).collect();
         let dropped = earlier.apps.iter().flat_map(|app| {

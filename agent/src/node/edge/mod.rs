@@ -46,6 +46,8 @@ use crate::store::status::StatusReporter;
 
 /// The lock of `waiting-routes.json`.
 static WRITING: Mutex<()> = Mutex::const_new(());
+/// The lock of `plain-routes.json`.
+static WRITING_PLAIN: Mutex<()> = Mutex::const_new(());
 
 /// How often the proxies are checked unprompted, to retry a failure or notice that Caddy restarted.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -72,9 +74,11 @@ pub async fn render(cx: &Context<'_>) -> Infallible {
     let mut edge = Edge {
         unmanaged: UnmanagedRoutes::new(cx.config.live.load().traefik_version),
         waiting_file: StateFile::open(cx.config.data_dir.join("waiting-routes.json"), &WRITING),
+        plain_file: StateFile::open(cx.config.data_dir.join("plain-routes.json"), &WRITING_PLAIN),
         intents: Weak::new(),
         managed: None,
         waiting: RouteRules::default(),
+        plain: RouteRules::default(),
         traefik: Traefik::default(),
         caddy: None,
     };
@@ -120,6 +124,10 @@ struct Edge {
     waiting: RouteRules,
     /// Keeps `waiting` across a restart. Without it, every route counts as already served.
     waiting_file: StateFile<RouteRules>,
+    /// The routes that stay on plain HTTP until their first certificate.
+    plain: RouteRules,
+    /// Keeps `plain` across a restart. Without it, those routes redirect to HTTPS.
+    plain_file: StateFile<RouteRules>,
     traefik: Traefik,
     caddy: Option<Caddy>,
 }
@@ -137,8 +145,13 @@ impl Edge {
             let mut managed = ManagedRoutes::new(&intents, has_traefik);
             if let Some(earlier) = &self.managed {
                 managed.carry_over_from(earlier);
-            } else if let Some(RouteRules(waiting)) = &self.waiting_file.saved {
-                managed.mark_new(|rule| waiting.contains(rule));
+            } else {
+                if let Some(RouteRules(waiting)) = &self.waiting_file.saved {
+                    managed.mark_new(|rule| waiting.contains(rule));
+                }
+                if let Some(RouteRules(plain)) = &self.plain_file.saved {
+                    managed.mark_plain(|_, rule| plain.contains(rule));
+                }
             }
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
@@ -159,6 +172,9 @@ impl Edge {
             managed.established().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
         table.reserved = whole.map(|it| it.host.clone()).collect();
         drop(is_contested);
+        self.plain = managed.keep_plain(&mut table.routes, |host| {
+            certificates.conditions.get(host).is_some_and(|it| it.phase == Phase::Healthy)
+        });
         table.routes.extend(routes.into_iter().map(Arc::new));
 
         if cx.caddy.is_some() {
@@ -182,6 +198,9 @@ impl Edge {
         let (traefik, caddy) = tokio::join!(OptionFuture::from(traefik), OptionFuture::from(caddy));
         if self.waiting_file.saved.is_some() || !self.waiting.0.is_empty() {
             self.waiting_file.save(&self.waiting).await;
+        }
+        if self.plain_file.saved.is_some() || !self.plain.0.is_empty() {
+            self.plain_file.save_or_remove(&self.plain).await;
         }
         traefik.into_iter().chain(caddy).collect()
     }

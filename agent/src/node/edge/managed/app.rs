@@ -46,6 +46,8 @@ pub struct Binding {
     pub rule: String,
     /// The route is new, and nothing has served it yet.
     pub is_new: bool,
+    /// The route was served over plain HTTP, and has been given TLS but no certificate yet.
+    pub was_plain: bool,
     /// The service that gets the requests until this one is ready for them.
     pub previous: Option<String>,
     /// What the status says if the service has no backend.
@@ -101,6 +103,7 @@ impl App {
                     is_meshed,
                     rule,
                     is_new: false,
+                    was_plain: false,
                     previous: None,
                     no_backend_reason: NONE_PASSING,
                 });
