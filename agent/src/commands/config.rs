@@ -37,7 +37,7 @@ pub struct Flags {
     /// A join token from the hub; needed only the first time, and harmless afterwards
     #[arg(long, value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
     join: Option<SecretString>,
-    /// This agent's name in its cluster, fixed when it joins [default: the host name]
+    /// This agent's name in its cluster, set when it joins [default: the host name]
     #[arg(long, value_name = "NAME", env = "NOMADPAAS_NODE_NAME")]
     node_name: Option<NodeName>,
     /// Write routes to this .yml file, for Traefik's file provider
@@ -69,7 +69,7 @@ struct Settings {
     /// The folder for the agent's identity and its ledger. It is required. A change needs a
     /// restart.
     data_dir: Option<PathBuf>,
-    /// This agent's name in its cluster, which is fixed when it joins. Default: the host name.
+    /// This agent's name in its cluster, which is set when it joins. Default: the host name.
     node_name: Option<NodeName>,
     /// The `.yml` file to write this node's routes to, for Traefik's file provider. A change needs
     /// a restart.

@@ -6,13 +6,14 @@ mod report;
 
 use std::io::{self, Write};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use nomadpaas_shared::names::ClusterName;
 use report::Report;
 
 use crate::clients::Clients;
 use crate::commands::config::ConfigFile;
 use crate::commands::diagnosis::Connections;
+use crate::commands::membership::Member;
 use crate::node::tokens::rights::Role;
 use crate::store::cluster::binding;
 
@@ -23,6 +24,9 @@ It exits with 1 if a line says MISSING (a token or a right) or FAILED (anything 
 prints what to do under that line.
 
 Examples:
+  # Check a node that has joined, as root
+  nomadpaas-agent doctor
+
   # Check the tokens for an agent that may become the writer
   NOMAD_TOKEN=... CONSUL_HTTP_TOKEN=... nomadpaas-agent doctor --cluster aws
 
@@ -30,14 +34,18 @@ Examples:
   env $(cat reader.env) nomadpaas-agent doctor --cluster aws --role reader";
 
 #[derive(Debug, clap::Args)]
-#[command(after_long_help = AFTER_HELP)]
+#[command(after_long_help = AFTER_HELP, mut_arg("config", |it| it.requires("cluster")))]
 pub struct Doctor {
-    /// The cluster's name, as given to `nomadpaas cluster create`
+    /// The name of the cluster to check for, on a node that has not joined it with `join`
+    ///
+    /// Without this, it checks the node as `join` set it up: its cluster, role, config file and
+    /// saved tokens. That needs root.
     #[arg(long, value_name = "NAME")]
-    cluster: ClusterName,
-    /// The role to check the tokens for; a reader needs fewer rights
-    #[arg(long, default_value_t = Role::Writer)]
-    role: Role,
+    cluster: Option<ClusterName>,
+    /// The role to check the tokens for; a reader needs fewer rights [default: the node's own, or
+    /// with --cluster, writer]
+    #[arg(long)]
+    role: Option<Role>,
     #[command(flatten)]
     file: ConfigFile,
 }
@@ -45,12 +53,23 @@ pub struct Doctor {
 impl Doctor {
     /// Prints the findings, and fails if an agent could not work with these settings.
     pub async fn run(self) -> anyhow::Result<()> {
-        let clients = self.file.clients()?;
-        binding::check_name(&clients.0, &self.cluster).await?;
-        let mut report = check_servers(&clients, self.role, &self.cluster).await;
-        report.add("Firewall", Ok(checks::firewall(&self.file.firewall()?).await));
+        let Member { cluster, role, firewall, clients } = match self.cluster {
+            Some(cluster) => Member {
+                cluster,
+                role: Role::Writer,
+                firewall: self.file.firewall()?,
+                clients: self.file.clients()?,
+            },
+            None => {
+                Member::read().context("give --cluster, or run this on a node that has joined")?
+            }
+        };
+        let role = self.role.unwrap_or(role);
+        binding::check_name(&clients.0, &cluster).await?;
+        let mut report = check_servers(&clients, role, &cluster).await;
+        report.add("Firewall", Ok(checks::firewall(&firewall).await));
         write!(io::stdout(), "{report}")?;
-        if let Some(failure) = report.failure(self.role) {
+        if let Some(failure) = report.failure(role) {
             bail!(failure);
         }
         Ok(())

@@ -11,9 +11,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use nomadpaas_daemon::Sources;
+use nomadpaas_shared::names::ClusterName;
 use serde::Deserialize;
 
+use crate::clients::{Clients, Consul, Nomad, Vault};
 use crate::model::settings::{Access, firewall};
+use crate::node::tokens::rights::Role;
+use crate::store::identity::Enrolment;
 
 /// The systemd unit refers to both of these paths.
 const CONFIG: &str = "/etc/nomadpaas/agent.toml";
@@ -39,10 +43,41 @@ impl Installed {
     fn read() -> anyhow::Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "run this as root");
         unit::ensure_installed().context(
-            "`join` and `leave` need the agent's systemd unit; without it, start the agent with \
+            "the agent's systemd unit is needed; without it, start the agent with \
              `nomadpaas-agent run --join TOKEN`",
         )?;
         Sources::default().toml(Some(CONFIG.as_ref()))
+    }
+
+    /// Builds clients for the servers that the file names, with the tokens that `join` saved.
+    fn clients(self) -> anyhow::Result<Clients> {
+        let (Self { nomad, consul, vault, .. }, sources) = (self, &mut Sources::default());
+        Ok((
+            Nomad::new(&with_saved_token("nomad", nomad), sources)?.into(),
+            Consul::new(&with_saved_token("consul", consul), sources)?.into(),
+            vault.map(|it| Vault::new(&with_saved_token("vault", it), sources)).transpose()?,
+        ))
+    }
+}
+
+/// What the agent of a node that has joined runs with.
+pub struct Member {
+    pub cluster: ClusterName,
+    pub role: Role,
+    pub firewall: firewall::Settings,
+    pub clients: Clients,
+}
+
+impl Member {
+    pub fn read() -> anyhow::Result<Self> {
+        let mut installed = Installed::read()?;
+        let enrolment = Enrolment::read(&installed.data_dir)?;
+        Ok(Self {
+            cluster: enrolment.context("this node has not joined a cluster")?.cluster,
+            role: if installed.writer == Some(false) { Role::Reader } else { Role::Writer },
+            firewall: std::mem::take(&mut installed.firewall),
+            clients: installed.clients()?,
+        })
     }
 }
 

@@ -1,13 +1,13 @@
 //! Makes one agent's own tokens, using the management tokens that `join` is given.
 
 use anyhow::ensure;
-use nomadpaas_daemon::{Sources, parse_toml};
+use nomadpaas_daemon::parse_toml;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 use secrecy::SecretString;
 
 use super::pending::PendingConfig;
-use super::{Installed, credential, with_saved_token};
+use super::{Installed, credential};
 use crate::clients::consul::Permission;
 use crate::clients::{Clients, Consul, Nomad, Vault};
 use crate::model::error::ApiError;
@@ -147,11 +147,5 @@ impl<'a> TokenIssuer<'a> {
 
 /// Builds clients for the servers that the pending config names.
 pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {
-    let Installed { nomad, consul, vault, .. } = parse_toml(&pending.config.to_string())?;
-    let sources = &mut Sources::default();
-    Ok((
-        Nomad::new(&with_saved_token("nomad", nomad), sources)?.into(),
-        Consul::new(&with_saved_token("consul", consul), sources)?.into(),
-        vault.map(|it| Vault::new(&with_saved_token("vault", it), sources)).transpose()?,
-    ))
+    parse_toml::<Installed>(&pending.config.to_string())?.clients()
 }
