@@ -43,9 +43,9 @@ pub struct Events {
     /// Show events before this time, written as for --since
     #[arg(long, value_name = "WHEN", value_parser = parse_time, conflicts_with = "follow")]
     until: Option<DateTime<Utc>>,
-    /// How many of the newest events to show
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 30)]
-    limit: usize,
+    /// How many of the newest events to show [default: 30, or with --since, all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
     /// Keep showing events as they happen
     #[arg(short, long)]
     follow: bool,
@@ -53,10 +53,11 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self, cli: &Cli) -> Result<()> {
+        let limit = self.limit.unwrap_or(if self.since.is_some() { usize::MAX } else { 30 });
         // Even with `--limit 0`, the newest event is needed to mark where following starts.
-        let events = self.newest(&cli.hub, self.limit.max(1), 0).await?;
+        let events = self.newest(&cli.hub, limit.max(1), 0).await?;
         let mut last = events.last().map_or(0, |it| it.id);
-        let events = &events[events.len().saturating_sub(self.limit)..];
+        let events = &events[events.len().saturating_sub(limit)..];
         if !self.follow {
             if events.is_empty() && cli.out.is_text() {
                 terminal::note("no event matches");
