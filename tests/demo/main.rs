@@ -1,6 +1,8 @@
 //! `make demo`: a hub and two real clusters serving an example, until Ctrl-C.
 
+mod control;
 mod serve;
+mod shell;
 mod show;
 
 use std::env;

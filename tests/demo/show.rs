@@ -1,10 +1,12 @@
 //! What the demo starts, deploys and prints.
 
 use std::convert::Infallible;
-use std::future::pending;
 
 use anyhow::Result;
-use nomadpaas_lab::{Cluster, ClusterSpec, Hub, Lab, eventually, programs};
+use nomadpaas_lab::{Cluster, ClusterSpec, Hub, Lab, eventually};
+
+use crate::control;
+use crate::shell::Shell;
 
 const HOST: &str = "hello.acme.example";
 
@@ -44,31 +46,45 @@ pub async fn run(lab: &Lab) -> Result<Infallible> {
         eventually(&format!("{} serves the app", cluster.name), probe).await?;
     }
 
-    print_guide(lab, &hub, &clusters, &example)?;
-    pending().await
+    let shell = Shell::create(lab, example.document)?;
+    print_guide(lab, &hub, &clusters, &shell)?;
+    control::serve(&shell.socket(), &hub, &clusters).await
 }
 
-fn print_guide(lab: &Lab, hub: &Hub, clusters: &[Cluster], example: &Example) -> Result<()> {
+fn print_guide(lab: &Lab, hub: &Hub, clusters: &[Cluster], shell: &Shell) -> Result<()> {
+    let api = format!("http://{}", lab.publish(hub.api.address)?);
+    let mut variables = vec![
+        ("NOMADPAAS_ADDR".to_owned(), api.clone()),
+        ("NOMADPAAS_TOKEN".into(), hub.api.token.clone()),
+        ("NOMADPAAS_TENANT".into(), "acme".into()),
+        ("NOMAD_NAMESPACE".into(), "tenant-acme".into()),
+        ("CHECKPOINT_DISABLE".into(), "1".into()),
+    ];
+
     println!("\nThe app, through each cluster's Traefik:");
     for cluster in clusters {
-        let edge = lab.publish(cluster.node().web())?;
-        println!("  curl -H 'Host: {HOST}' http://{edge}/    # {}", cluster.name);
+        let edge = format!("http://{}/", lab.publish(cluster.node().web())?);
+        println!("  curl -H 'Host: {HOST}' {edge}    # {}", cluster.name);
+        variables.push((cluster.name.to_uppercase(), edge));
     }
 
-    let api = lab.publish(hub.api.address)?;
-    let cli = programs::find("nomadpaas")?;
-    println!("\nThe hub (sign in to its dashboard at http://{api}/ with the token):");
-    println!("  export NOMADPAAS_ADDR=http://{api}");
-    println!("  export NOMADPAAS_TOKEN={}", hub.api.token);
-    println!("  {} status hello --tenant acme", cli.display());
-    println!("  {} deploy -f examples/{} --tenant acme --wait", cli.display(), example.file);
-
-    println!("\nEach cluster's Nomad:");
-    for cluster in clusters {
+    println!("\nThe dashboard, and each cluster's Nomad:");
+    println!("  hub: {api}/ with the key {}", hub.api.token);
+    for (index, cluster) in clusters.iter().enumerate() {
         let nomad = cluster.nomad();
-        let address = lab.publish(nomad.address)?;
-        println!("  {}: http://{address} with the token {}", cluster.name, nomad.token);
+        let address = format!("http://{}", lab.publish(nomad.address)?);
+        println!("  {}: {address} with the token {}", cluster.name, nomad.token);
+        // The shell's `nomad` command talks to the first cluster.
+        if index == 0 {
+            variables.push(("NOMAD_ADDR".into(), address));
+            variables.push(("NOMAD_TOKEN".into(), nomad.token.clone()));
+        }
     }
+
+    println!(
+        "\nTo follow docs/tutorials/first-app.md, run this in a second terminal, as the same user:"
+    );
+    println!("  {}", shell.write_script(&variables)?);
 
     println!("\nLogs are in {}.", lab.logs().display());
     println!("Press Ctrl-C to stop everything.");

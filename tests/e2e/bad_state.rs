@@ -52,7 +52,8 @@ async fn a_torn_file_is_fetched_again(node: &Node) -> Result<()> {
     let path = node.agent.data_dir.join("ledger/app.acme.default.shop.json");
     let (whole, routes) = (fs::read(&path)?, fs::metadata(&node.route_file)?.modified()?);
     fs::write(&path, &whole[..whole.len() / 2])?;
-    await_status(node, "agent    stopped; this is what its disk says\nledger   incomplete").await?;
+    await_status(node, "agent    stopped; showing what it last saved on disk\nledger   incomplete")
+        .await?;
 
     node.agent.start()?;
     await_status(node, "jobs     healthy: web: 1 of 1 ready\n  routes   healthy").await?;

@@ -75,7 +75,7 @@ async fn least_loaded_picks_the_emptier_cluster(
     hub.start().await?;
     let status = cli(hub, "status acme/default/shop").await?;
     ensure!(
-        status.contains("the strategy least-loaded chose gcp, and a choice is kept"),
+        status.contains("the least-loaded strategy chose gcp, and the app stays there"),
         "{status}"
     );
     Ok(())

@@ -57,7 +57,7 @@ async fn a_rollout_waits_for_its_approval(user: &User, aws: &Cluster, gcp: &Clus
     let mut deploy = user.open("exec nomadpaas deploy")?;
     deploy.shows("awaitingApproval").await?;
     deploy.type_in("\x03").await?;
-    deploy.ends(130, "which goes on").await?;
+    deploy.ends(130, "it continues in the background").await?;
     SHOP.updated().await_served(aws.node()).await?;
     SHOP.is_served(gcp.node()).await?;
     user.says("nomadpaas status", "WAVE").await?;

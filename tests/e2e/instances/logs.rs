@@ -166,7 +166,7 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     let others = try_join_all((1..MAX_READERS).map(|_| idle())).await?;
     let heir = eventually("the stalled reader's seat is free", async || idle().await).await?;
     let refusal = idle().await.err().context("a reader past the limit was let in")?.to_string();
-    ensure!(refusal.contains("503") && refusal.contains("16 readers"), "{refusal}");
+    ensure!(refusal.contains("503") && refusal.contains("16 log streams"), "{refusal}");
     reader.until("the logs were cut off").await?;
 
     await_reading(node, true).await?;

@@ -2,6 +2,7 @@
 //! `make check` runs this module, and leaves out the rest of the binary.
 
 mod alerts;
+mod manual;
 pub mod openapi;
 mod settings;
 mod setup;

@@ -1,5 +1,5 @@
-//! From bare machines to a served app, by the steps of `docs/install.md`, and then through a power
-//! cut, an upgrade, a new token and a hang.
+//! From bare machines to a served app, by the steps of `docs/operators/install.md`, and then
+//! through a power cut, an upgrade, a new token and a hang.
 
 use std::fs;
 
@@ -9,21 +9,11 @@ use serde_json::json;
 
 use super::{package, property, refused};
 use crate::acme::App;
+use crate::manual;
 
 const SHOP: App = App::new("shop", &["aws"]);
 const AGENT: &str = "nomadpaas-agent";
 const ROUTES: &str = "/var/lib/nomadpaas-edge/nomadpaas.yml";
-
-const START_TRAEFIK: &str = "
-    cd /usr/share/nomadpaas-agent/traefik
-    install -D --mode 644 traefik.yml /etc/traefik/traefik.yml
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 \
-      -subj /CN=default -keyout /etc/traefik/default.key -out /etc/traefik/default.crt
-    chgrp nomadpaas-edge /etc/traefik/default.key
-    chmod 640 /etc/traefik/default.key
-    cp default-certificate.yml /var/lib/nomadpaas-edge
-    cp traefik.service /etc/systemd/system
-    systemctl enable --now traefik";
 
 /// Checks that the firewall's table has the container's MAC address, which only root can read from
 /// CNI's results.
@@ -82,7 +72,9 @@ impl Fleet {
             nomad.token, consul.token
         );
         self.node.run(&join).await?;
-        self.node.run(START_TRAEFIK).await?;
+        let mut steps = manual::examples("docs/operators/install.md")?.into_iter();
+        let start_traefik = steps.find(|step| step.text.contains("traefik.service"));
+        self.node.run(&start_traefik.context("no step starts Traefik")?.text).await?;
 
         let deploy = "
             nomadpaas tenant create acme --domain acme.example --rate-limit 0
@@ -91,6 +83,7 @@ impl Fleet {
               nomadpaas-hub backup /var/lib/nomadpaas-hub/backup --config /etc/nomadpaas/hub.toml";
         self.hub.run(deploy).await?;
         SHOP.await_served(self.aws.node()).await?;
+        self.node.run("nomadpaas-agent doctor").await.context("it finds what `join` saved")?;
         self.await_sound_agent().await
     }
 

@@ -57,7 +57,7 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         for (script, reason) in [
             (join("not-a-token"), "the join token is not valid"),
             (format!("runuser --user nobody nomadpaas-agent join {good}"), "as root"),
-            (format!("nomadpaas-agent join {good}"), "a writer lacks"),
+            (format!("nomadpaas-agent join {good}"), "no token is set for"),
             (format!("{admin} nomadpaas-agent join {spent}"), "the hub refused"),
             (format!("{admin} nomadpaas-agent join {foreign}"), "the cluster aws, not to gone"),
             ("nomadpaas-agent leave --drain".to_owned(), "has not joined"),
@@ -105,7 +105,7 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         // An empty node leaves only once no tenant's workload can land on it.
         set_eligibility(&aws, node, "eligible").await?;
         machine.run(&join(&good)).await?;
-        refused(machine, "nomadpaas-agent leave", "Nomad may place").await?;
+        refused(machine, "nomadpaas-agent leave", "cannot make this node ineligible").await?;
         assert!(
             machine
                 .run(&format!("{admin} nomadpaas-agent leave"))

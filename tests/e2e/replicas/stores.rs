@@ -109,7 +109,7 @@ fn a_backup_of_each_store_restores_into_another() {
             tokio::try_join!(lab.store(Engine::Postgres), lab.store(Engine::Etcd))?;
         let mut hub = lab.hub_on("memory:").await?;
         prepare(&hub).await?;
-        refused(&hub.command(["backup", "hub.backup"]).await?, "it ends with the hub")?;
+        refused(&hub.command(["backup", "hub.backup"]).await?, "only inside a running hub")?;
         hub.stop().await?;
         hub = lab.twin_of(&hub, "first", "sqlite:")?;
         hub.start().await?;

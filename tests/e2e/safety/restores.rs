@@ -167,8 +167,9 @@ fn an_app_is_routed_and_mended_after_a_restore_and_a_rotated_token_stays_void() 
         // This snapshot has what the agent wrote after the first restore.
         let (rotated, snapshot) = (token(&hub, &[]).await?, Snapshot::of_consul(&aws).await?);
         token(&hub, &["--rotate"]).await?;
-        let noticed =
-            || Ok::<_, anyhow::Error>(aws.node().agent.log()?.matches("went back in time").count());
+        let noticed = || {
+            Ok::<_, anyhow::Error>(aws.node().agent.log()?.matches("lost recent changes").count())
+        };
         let before = noticed()?;
         snapshot.restore().await?;
         eventually("the writer notices the second restore", async || {

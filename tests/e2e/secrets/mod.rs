@@ -193,7 +193,7 @@ async fn a_removal_takes_only_what_the_hub_gave(scene: &Scene) -> Result<()> {
     scene.store("theirs", &json!({"a": "the operator's"})).await?;
     let theirs = scene.stored("theirs").await?;
     for (path, value, state) in [
-        ("theirs", FIRST, "someone else made"),
+        ("theirs", FIRST, "NomadPaaS did not create it"),
         ("ours", FIRST, "stored"),
         ("ours", SECOND, "stored"),
     ] {

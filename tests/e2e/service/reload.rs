@@ -55,7 +55,7 @@ fn an_agent_is_ready_on_its_own_and_takes_new_settings_as_it_runs() {
         })
         .await?;
         agent.configure("")?;
-        systemd.expect(&["it is empty; send SIGHUP"]).await?;
+        systemd.expect(&["if you meant to empty it, send SIGHUP"]).await?;
         agent.hang_up()?;
         hub.await_state("aws", "online").await?;
         assert_eq!(shop.footprint(&aws).await?, footprint);

@@ -9,7 +9,7 @@ use nomadpaas_lab::{self as lab, ClusterSpec, Engine, Node, Part, eventually, th
 use super::{supervise, supervise_hub};
 use crate::acme::{self, App};
 
-const STARVING: &str = "starving the watchdog";
+const STARVING: &str = "no longer notifying the systemd watchdog";
 
 /// The firewall reads every file in this folder, and reading a pipe never ends.
 const PIPE: &str = "/var/lib/cni/results/pipe";

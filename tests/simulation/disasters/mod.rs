@@ -271,13 +271,13 @@ impl Play {
         for name in APPS {
             let Some((view, image)) = hub.app(&app_id(name)) else { continue };
             // A restored hub may have lost a revision that no agent has either, or a rollout's gates.
-            let reasons = ["which this agent lacks", "does not know which gates"];
+            let reasons = ["which the writer has not received", "does not know which gates"];
             let is_lost = !is_exact && reasons.iter().any(|it| view.message.contains(it));
             if is_lost || view.message.contains("during the soak: overridden") {
                 self.take(Step::Deploy(name)).await?;
             }
             let is_lost_task =
-                self.has_nomad_gone_back && view.message.contains("Nomad no longer has it");
+                self.has_nomad_gone_back && view.message.contains("Nomad no longer has its result");
             ensure!(
                 view.phase == Phase::Healthy || is_lost_task,
                 "{name} is {}: {}",

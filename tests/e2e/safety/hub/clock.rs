@@ -36,7 +36,9 @@ fn a_clock_that_is_400_days_ahead_for_a_while_costs_no_event_key_or_receipt() {
         })
         .await?;
         lab::eventually("the hub has looked for old records", async || {
-            ensure!(hub.log()?.contains("days ahead of the time that this hub has seen pass"));
+            ensure!(
+                hub.log()?.contains("days ahead of the time that this hub has measured itself")
+            );
             Ok(())
         })
         .await?;

@@ -1,4 +1,6 @@
-//! The program behind `make demo`, used the way its own output says.
+//! The program behind `make demo`, used the way its own output and the tutorials say.
+
+mod tutorial;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -15,20 +17,23 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+/// Each continues from the one before.
+const TUTORIALS: [&str; 3] = ["first-app.md", "staged-rollout.md", "hub-outage.md"];
+
 const NOBODY: u32 = 65534;
 
 /// Ten times what the demo takes to start.
 const LIMIT: Duration = Duration::from_mins(3);
 
 #[tokio::test]
-async fn as_root_the_demo_serves_containers_and_ctrl_c_leaves_nothing() -> Result<()> {
+async fn as_root_the_tutorials_work_with_containers_and_ctrl_c_leaves_nothing() -> Result<()> {
     sandbox::check_support()?;
     let demo = Command::new(env!("CARGO_BIN_EXE_nomadpaas-demo"));
     try_out(demo, &["dockerd", "httpd"]).await
 }
 
 #[tokio::test]
-async fn without_root_the_demo_serves_processes_and_ctrl_c_leaves_nothing() -> Result<()> {
+async fn without_root_the_tutorials_work_with_processes_and_ctrl_c_leaves_nothing() -> Result<()> {
     // Root's cache and build folder may be closed to other users.
     let home = TempDir::new()?;
     fs::set_permissions(home.path(), Permissions::from_mode(0o755))?;
@@ -51,11 +56,12 @@ async fn try_out(mut command: Command, workload: &[&str]) -> Result<()> {
 
     assert_eq!(lines("curl ").count(), 2, "{guide:#?}");
     for curl in lines("curl ") {
-        assert_eq!(shell(curl).await?, "Hello from NomadPaaS\n");
+        assert_eq!(attempt(curl).await?.success()?, "Hello from NomadPaaS\n");
     }
-    let status = lines("/").find(|line| line.contains(" status ")).context("no status line")?;
-    let status = shell(&lines("export ").chain([status]).collect::<Vec<_>>().join("\n")).await?;
-    assert!(status.contains("healthy"), "{status}");
+    let enter = lines(". /").next().context("no line that sets up a shell")?;
+    for page in TUTORIALS {
+        tutorial::follow(&format!("docs/tutorials/{page}"), enter).await?;
+    }
 
     let mut started = processes::descendants(demo.pid)?;
     for name in ["nomad", "consul", "traefik", "nomadpaas-hub"].iter().chain(workload) {
@@ -110,10 +116,10 @@ impl Drop for Demo {
     }
 }
 
-async fn shell(script: &str) -> Result<String> {
+async fn attempt(script: &str) -> Result<Finished> {
     // The CLI and curl read settings from the home folder.
     let (mut shell, home) = (programs::command(&programs::find("sh")?), TempDir::new()?);
-    Finished::run(shell.args(["-c", script]).env("HOME", home.path())).await?.success()
+    Finished::run(shell.args(["-c", script]).env("HOME", home.path())).await
 }
 
 async fn cgroups_named_like(folder: &Path) -> Result<String> {
