@@ -53,11 +53,15 @@ fn render(
     let mut registry = Registry::with_prefix(PREFIX);
     let Metrics { calls, call_seconds, links, registrations, render_seconds, repairs } = metrics;
     let version = Info::new(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
-    registry.register("build", "The agent's release", version);
-    registry.register("calls", "Calls to Nomad, Consul, Vault and Caddy", calls.clone());
+    registry.register("build", "Always 1, with the agent's release as its label", version);
+    registry.register(
+        "calls",
+        "Calls to servers. `denied` is status 401 or 403, and `failed` is 429 or 5xx",
+        calls.clone(),
+    );
     registry.register(
         "call_duration_seconds",
-        "Time until a server's response headers arrive",
+        "Time until a server starts to answer, without blocking queries and streams",
         call_seconds.clone(),
     );
     registry.register("link_connections", "Connections that the hub accepted", links.clone());
@@ -69,7 +73,7 @@ fn render(
     );
     registry.register(
         "drift_repairs",
-        "Changes made by others that the agent undid",
+        "Changes by others that the agent undid, or for a `resource` may only have reported",
         repairs.clone(),
     );
 
@@ -77,10 +81,10 @@ fn render(
     for (name, help, value) in [
         (
             "link_up",
-            "Whether the agent is connected to the hub",
+            "1 while the agent is connected to the hub",
             matches!(link, Some(Ok(_))).into(),
         ),
-        ("writer", "Whether the agent is its cluster's writer", health.writer.into()),
+        ("writer", "1 while the agent is its cluster's writer", health.writer.into()),
         ("problems", "Parts of the agent that report a problem", level(health.problems.len())),
         ("refused_services", "Unmanaged services that the edge refuses", level(refusals.len())),
     ] {
@@ -94,7 +98,11 @@ fn render(
         let count = own.filter(|(_, status)| status.condition.phase == phase).count();
         objects.get_or_create(&vec![("phase", phase.to_string())]).set(level(count));
     }
-    registry.register("objects", "Objects that the writer manages, by phase", objects);
+    registry.register(
+        "objects",
+        "The writer's tenants, secrets, certificates, apps and removals",
+        objects,
+    );
 
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("a string takes any text");

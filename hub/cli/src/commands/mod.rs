@@ -1,7 +1,7 @@
 //! The commands, in the groups in which the help lists them.
 //!
 //! Each group is a clap enum in a folder of its own, and each command has a `run` method. Start at
-//! `app/deploy.rs`. This module may use every other. A new command must also be in `docs/cli.md`.
+//! `app/deploy.rs`. This module may use every other. After adding one, run `make reference`.
 
 mod app;
 mod events;
@@ -169,15 +169,5 @@ mod tests {
             assert!(help.contains(&format!("\n  {} ", command.get_name())), "{help}");
         }
         assert!(help.lines().all(|line| line.len() <= 80), "{help}");
-    }
-
-    #[test]
-    fn the_manual_has_every_command() {
-        let manual = include_str!("../../../../docs/cli.md");
-        walk(&tree(), "", &mut |command, path| {
-            let is_there =
-                command.has_subcommands() || manual.contains(&format!("`{}", path.trim()));
-            assert!(is_there, "docs/cli.md lacks{path}");
-        });
     }
 }

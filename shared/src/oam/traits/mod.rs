@@ -10,11 +10,12 @@
 //! 3. If it needs a new field, add that to `model::app::Component` and to the literal in
 //!    `oam/draft.rs`. Its default value is not serialized, so no existing app's hash changes. Then
 //!    put it into the Nomad job in `translate`. An older agent ignores a field that it does not
-//!    know, so see `docs/upgrades.md` if that would do harm. If the field does not affect the job,
-//!    clear it in `translate::fingerprint`, or each change of it registers the job again.
-//! 4. Describe it in `docs/application.schema.json` and `docs/applications.md`, and use it in a
-//!    file in `shared/tests/oam/golden/`. Tests compare the schema with the keys that the function
-//!    reads, and snapshot the file's job.
+//!    know, so see `docs/internals/compatibility.md` if that would do harm. If the field does not
+//!    affect the job, clear it in `translate::fingerprint`, or each change of it registers the job
+//!    again.
+//! 4. Describe it in `docs/application.schema.json`, run `make reference`, and use it in a file in
+//!    `shared/tests/oam/golden/`. Tests compare the schema with the keys that the function reads,
+//!    and snapshot the file's job.
 
 mod affinity;
 mod containers;
