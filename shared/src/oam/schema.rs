@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::diagnostic::Report;
 use super::field::{Field, listing};
 use super::yaml::{self, Node};
+use crate::model::app::Application;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../docs/application.schema.json")).unwrap()
@@ -54,19 +55,50 @@ fn described_at(document: &Value, pointer: &str) -> String {
     place
 }
 
-/// Collects the keys of each map in the schema that allows no others.
-fn closed_maps(schema: &Value, place: &str, found: &mut BTreeMap<String, BTreeSet<String>>) {
-    if let (Some(keys), Value::Bool(false)) =
-        (schema["properties"].as_object(), &schema["additionalProperties"])
-    {
-        found.insert(place.to_owned(), keys.keys().cloned().collect());
-    }
-    for (key, child) in schema.as_object().into_iter().flatten() {
-        closed_maps(child, &format!("{place}/{key}"), found);
-    }
-    for (index, child) in schema.as_array().into_iter().flatten().enumerate() {
-        closed_maps(child, &format!("{place}/{index}"), found);
-    }
+/// The part of the schema at `place` and all parts inside it, each with its place.
+fn schema_parts(place: String) -> Vec<(String, &'static Value)> {
+    let schema = SCHEMA.pointer(&place).unwrap();
+    let keys = schema.as_object().into_iter().flat_map(|map| map.keys().cloned());
+    let indexes = (0..schema.as_array().map_or(0, Vec::len)).map(|index| index.to_string());
+    let below = keys.chain(indexes).flat_map(|step| schema_parts(format!("{place}/{step}")));
+    let mut parts: Vec<_> = below.collect();
+    parts.push((place, schema));
+    parts
+}
+
+/// The keys of each map in the schema that allows no others.
+fn closed_maps() -> BTreeMap<String, BTreeSet<String>> {
+    let parts = schema_parts(String::new()).into_iter();
+    parts
+        .filter(|(_, it)| it["additionalProperties"] == false)
+        .filter_map(|(at, it)| Some((at, it["properties"].as_object()?.keys().cloned().collect())))
+        .collect()
+}
+
+/// The pointer of each map that the readers read in a sample, with the keys that they know there.
+fn known_keys(sample: &Node) -> Vec<(String, Vec<String>)> {
+    let report = Report::default();
+    super::application::read(Field::new(sample, &report), None).unwrap();
+    let maps = report.known_keys.take();
+    // The labels and annotations traits know no keys: theirs are the user's own.
+    maps.iter()
+        .filter(|(_, keys)| !keys.is_empty())
+        .map(|(at, keys)| (at.pointer.clone(), keys.iter().map(ToString::to_string).collect()))
+        .collect()
+}
+
+/// Parses the document with `key` of the map at `pointer` set or removed. `None` if it is refused.
+fn app_with(
+    document: &Value,
+    pointer: &str,
+    key: &str,
+    value: Option<&Value>,
+) -> Option<Application> {
+    let mut document = document.clone();
+    let map = document.pointer_mut(pointer)?.as_object_mut()?;
+    map.remove(key);
+    map.extend(value.map(|value| (key.to_owned(), value.clone())));
+    Some(super::parse(document.to_string().as_bytes()).ok()?.remove(0).app)
 }
 
 #[test]
@@ -86,23 +118,45 @@ fn the_schema_accepts_every_sample_and_refuses_an_unknown_key() {
 fn the_schema_and_the_readers_know_the_same_keys() {
     let mut read = BTreeMap::<_, BTreeSet<_>>::new();
     for (_, node) in samples() {
-        let (report, document) = (Report::default(), as_json(&node));
-        super::application::read(Field::new(&node, &report), None).unwrap();
-        // The labels and annotations traits know no keys: theirs are the user's own.
-        for (location, keys) in report.known_keys.take().iter().filter(|(_, keys)| !keys.is_empty())
-        {
-            let place = described_at(&document, &location.pointer);
-            read.entry(place).or_default().extend(keys.iter().map(ToString::to_string));
+        let document = as_json(&node);
+        for (pointer, keys) in known_keys(&node) {
+            read.entry(described_at(&document, &pointer)).or_default().extend(keys);
         }
     }
-    let mut described = BTreeMap::new();
-    closed_maps(&SCHEMA, "", &mut described);
+    let described = closed_maps();
     let places: BTreeSet<_> = read.keys().chain(described.keys()).collect();
     let drift = places.into_iter().filter(|place| read.get(*place) != described.get(*place));
     let drift: Vec<_> = drift
         .map(|it| format!("{it}\n  read: {:?}\n  described: {:?}", read.get(it), described.get(it)))
         .collect();
     assert!(drift.is_empty(), "{}", drift.join("\n"));
+}
+
+#[test]
+fn leaving_a_key_out_is_the_same_as_giving_its_default() {
+    let mut defaults = schema_parts(String::new());
+    defaults.retain(|(_, schema)| schema.get("default").is_some());
+    let mut untested: BTreeSet<_> = defaults.into_iter().map(|(place, _)| place).collect();
+    let mut wrong = BTreeMap::new();
+    for (path, node) in samples() {
+        let document = as_json(&node);
+        for (pointer, keys) in known_keys(&node) {
+            let map = described_at(&document, &pointer);
+            for key in keys {
+                let place = format!("{map}/properties/{key}");
+                let Some(default) = SCHEMA.pointer(&format!("{place}/default")) else { continue };
+                // Some keys are refused beside others, as `pathPrefix` is beside `http`.
+                let apps = [None, Some(default)].map(|it| app_with(&document, &pointer, &key, it));
+                let [Some(absent), Some(given)] = apps else { continue };
+                untested.remove(&place);
+                if absent != given {
+                    wrong.insert(place, format!("{pointer} in {path}"));
+                }
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "these defaults are wrong or conditional: {wrong:#?}");
+    assert!(untested.is_empty(), "no sample accepts these defaults: {untested:#?}");
 }
 
 #[test]

@@ -17,6 +17,9 @@ const FAMILIES: [(&str, &str); 4] = [
     ("step", "Workflow steps"),
 ];
 
+/// The description of the keys that the page names below their table, and not in it.
+const EXPORTED: &str = "Ignored. Kubernetes adds it to exported files.";
+
 type Row = [String; 4];
 
 /// Keys that several maps have, and that the page lists only once.
@@ -177,7 +180,14 @@ impl<'a> Schema<'a> {
 }
 
 fn table(page: &mut Page, rows: &[Row]) {
-    page.table(["Key", "Type", "Default", "Meaning"], rows);
+    let (ignored, rows): (Vec<_>, Vec<_>) = rows.iter().cloned().partition(|it| it[3] == EXPORTED);
+    page.table(["Key", "Type", "Default", "Meaning"], &rows);
+    if !ignored.is_empty() {
+        let keys = join(ignored.into_iter().map(|[key, ..]| key), ", ");
+        page.add(format!(
+            "These keys, which Kubernetes adds to exported files, are ignored: {keys}."
+        ));
+    }
 }
 
 /// A link to a heading from inside a sentence. An abbreviation such as CPU keeps its capitals.
