@@ -8,8 +8,10 @@ type Table = (&'static str, &'static str, &'static str);
 
 const SECTIONS: &[(&str, &[Table])] = &[
     ("App phases", &[("Phase", "model/status.rs", "Phase")]),
+    ("Instance states", &[("State", "api/instances.rs", "InstanceState")]),
     ("Cluster states", &[("State", "api/cluster.rs", "ClusterState")]),
     ("Rollout states", &[("State", "api/rollout.rs", "RolloutState")]),
+    ("Wave states", &[("State", "api/rollout.rs", "WaveState")]),
     ("Revision outcomes", &[("Outcome", "api/rollout.rs", "Outcome")]),
     (
         "Git sources",
