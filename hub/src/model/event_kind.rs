@@ -188,7 +188,7 @@ event_kinds! {
     TenantMerge = "tenant.merge",
     /// A tenant's settings are changed.
     TenantUpdate = "tenant.update",
-    /// An admin asks a cluster to try again a revision that it had rolled back.
+    /// Someone asks a cluster to try again a revision that it had rolled back.
     RollbackRetry = "rollback.retry",
     /// Someone deletes a host volume.
     VolumeDelete = "volume.delete",

@@ -58,6 +58,9 @@ impl Requirement {
             ("POST", "/tenants/{tenant}/apps/{app}/rollout/pause") => Self::Tenant(Deployer),
             ("POST", "/tenants/{tenant}/apps/{app}/rollout/resume") => Self::Tenant(Deployer),
             ("POST", "/tenants/{tenant}/apps/{app}/rollout/abort") => Self::Tenant(Deployer),
+            ("POST", "/clusters/{cluster}/rollbacks/{tenant}/{app}/retry") => {
+                Self::Tenant(Deployer)
+            }
 
             ("GET", "/clusters/{cluster}/nodes") => Self::Fleet(Viewer),
             ("GET", "/clusters/{cluster}/jobs") => Self::Fleet(Viewer),
