@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase};
@@ -26,6 +27,13 @@ pub struct Certificates {
 }
 
 impl Certificates {
+    /// Whether the proxy has a valid certificate for `host`, from the agent or from its operator.
+    pub fn covers(&self, host: &HostPattern, now: DateTime<Utc>) -> bool {
+        let mut valid = self.served.iter().flatten().filter(|it| it.summary.not_after > now);
+        valid.any(|it| it.summary.hosts.iter().any(|name| name.covers(host)))
+            || self.conditions.get(host).is_some_and(|it| it.phase == Phase::Healthy)
+    }
+
     /// The worst status among the app's hosts. `None` if none needs a certificate.
     pub fn condition(&self, app: &AppIntent) -> Option<Condition> {
         Condition::worst(needs::hosts_of(app).into_iter().map(|host| {

@@ -7,7 +7,7 @@
 //! cannot tell "not yet" from "no longer", so each node remembers which routes are new.
 
 mod app;
-mod plain;
+pub mod plain;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -21,7 +21,9 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use caddy::Caddy;
+use chrono::Utc;
 use futures_util::future::OptionFuture;
+use managed::plain::PlainRoutes;
 use managed::{ManagedRoutes, RouteRules};
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
@@ -78,7 +80,7 @@ pub async fn render(cx: &Context<'_>) -> Infallible {
         intents: Weak::new(),
         managed: None,
         waiting: RouteRules::default(),
-        plain: RouteRules::default(),
+        plain: PlainRoutes::default(),
         traefik: Traefik::default(),
         caddy: None,
     };
@@ -125,9 +127,9 @@ struct Edge {
     /// Keeps `waiting` across a restart. Without it, every route counts as already served.
     waiting_file: StateFile<RouteRules>,
     /// The routes that stay on plain HTTP until their first certificate.
-    plain: RouteRules,
+    plain: PlainRoutes,
     /// Keeps `plain` across a restart. Without it, those routes redirect to HTTPS.
-    plain_file: StateFile<RouteRules>,
+    plain_file: StateFile<PlainRoutes>,
     traefik: Traefik,
     caddy: Option<Caddy>,
 }
@@ -149,8 +151,8 @@ impl Edge {
                 if let Some(RouteRules(waiting)) = &self.waiting_file.saved {
                     managed.mark_new(|rule| waiting.contains(rule));
                 }
-                if let Some(RouteRules(plain)) = &self.plain_file.saved {
-                    managed.mark_plain(|_, rule| plain.contains(rule));
+                if let Some(PlainRoutes(plain)) = &self.plain_file.saved {
+                    managed.mark_plain(|app, rule| plain.contains(&(app.clone(), rule.to_owned())));
                 }
             }
             self.managed = Some(managed);
@@ -172,9 +174,8 @@ impl Edge {
             managed.established().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
         table.reserved = whole.map(|it| it.host.clone()).collect();
         drop(is_contested);
-        self.plain = managed.keep_plain(&mut table.routes, |host| {
-            certificates.conditions.get(host).is_some_and(|it| it.phase == Phase::Healthy)
-        });
+        self.plain =
+            managed.keep_plain(&mut table.routes, |host| certificates.covers(host, Utc::now()));
         table.routes.extend(routes.into_iter().map(Arc::new));
 
         if cx.caddy.is_some() {

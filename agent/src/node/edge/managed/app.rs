@@ -34,6 +34,7 @@ pub struct App {
 }
 
 /// A route, and the service behind it.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub struct Binding {
     pub route: Arc<Route>,
     pub service: ServiceName,
@@ -133,7 +134,14 @@ impl App {
             let what = format!("is still served by {}", it.previous.as_ref()?);
             Some(route_condition(Phase::Progressing, &it.route, &what))
         });
-        handover.unwrap_or_else(|| Condition::new(Phase::Healthy, "routed"))
+        let plain = self.bindings.iter().find(|it| it.was_plain).map(|it| {
+            route_condition(
+                Phase::Healthy,
+                &it.route,
+                "is on plain HTTP until it has a certificate",
+            )
+        });
+        handover.or(plain).unwrap_or_else(|| Condition::new(Phase::Healthy, "routed"))
     }
 }
 

@@ -4,13 +4,22 @@
 //! order fails. Only a route that this node has served in plain text is kept that way. A route
 //! that starts with TLS, or loses its certificate later, is never served without it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::iter::repeat;
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::Route;
+use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::{AppId, HostPattern};
+use serde::{Deserialize, Serialize};
 
-use super::{ManagedRoutes, RouteRules};
+use super::ManagedRoutes;
+
+/// The routes that are kept on plain HTTP, each by its app and its Traefik rule.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlainRoutes(pub BTreeSet<(AppId, String)>);
+
+impl Stored for PlainRoutes {}
 
 impl ManagedRoutes {
     /// Marks the routes that `earlier` served in plain text for the same app.
@@ -37,19 +46,20 @@ impl ManagedRoutes {
     }
 
     /// Replaces the redirect of each marked route in `routes` with the app itself, until its host
-    /// `has_certificate`. Returns the rules of those routes.
+    /// `has_certificate`. Returns those routes.
     pub fn keep_plain(
         &mut self,
         routes: &mut Vec<Arc<Route>>,
         has_certificate: impl Fn(&HostPattern) -> bool,
-    ) -> RouteRules {
-        let mut kept = RouteRules::default();
-        for binding in self.apps.iter_mut().flat_map(|app| &mut app.bindings) {
+    ) -> PlainRoutes {
+        let mut kept = PlainRoutes::default();
+        let bindings = self.apps.iter_mut().flat_map(|app| repeat(&app.id).zip(&mut app.bindings));
+        for (app, binding) in bindings {
             binding.was_plain = binding.was_plain && !has_certificate(&binding.route.host);
             if !binding.was_plain {
                 continue;
             }
-            kept.0.insert(binding.rule.clone());
+            kept.0.insert((app.clone(), binding.rule.clone()));
             let Some(route) = routes.iter_mut().find(|it| it.name == binding.route.name) else {
                 continue;
             };
