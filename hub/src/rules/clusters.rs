@@ -80,7 +80,7 @@ pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
         |app: &App| before.placement(app).includes(&cluster.name) && !app.is_leaving(&cluster.name);
     if !force && let Some(app) = apps.find(|app| stays(app)) {
         return Err(Refusal::Conflict.because(format!(
-            "the cluster {name} runs apps, {} among them; move them, or use --force to forget it \
+            "the cluster {name} runs apps, {} among them; move them, or use --force to delete it \
              and leave them running",
             app.id
         )));
@@ -127,7 +127,7 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
     cluster::note_forgotten(draft, cluster.id);
     // Tokens go by name, so these would let agents into a later cluster of this name.
     enrolment::void_tokens(draft, "its cluster was deleted", |token| token.cluster == *name);
-    draft.event(EventKind::ClusterDelete, &cluster.name, format!("forgot the cluster {name}"));
+    draft.event(EventKind::ClusterDelete, &cluster.name, format!("deleted the cluster {name}"));
     tombstones::forget_cluster(draft, &cluster.name);
     for tenant in before.tenants.keys() {
         update::follow(draft, &before, tenant, &[name]);

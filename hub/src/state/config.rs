@@ -54,8 +54,8 @@ pub struct Settings {
     advertise: Vec<String>,
     /// The HOST:PORT at which other replicas reach this one [default: the --quic-listen address]
     ///
-    /// If that is a wildcard address, the first advertised address is used. A change needs a
-    /// restart.
+    /// If the hub listens for agents on a wildcard address, the default is the first advertised
+    /// address. A change needs a restart.
     #[arg(long, value_name = "HOST:PORT", env = "NOMADPAAS_REPLICA_ADDRESS")]
     replica_address: Option<String>,
     /// The hub's database, as a sqlite:, memory:, postgres: or etcd: URL

@@ -12,9 +12,9 @@ use nomadpaas_lab::eventually;
 use super::attempt;
 use crate::manual;
 
-/// The commands that change nothing. A reader repeats these until they show what the page does.
-const READS: [&str; 6] = [
-    "curl ",
+/// A reader repeats these until they show what the page does. `curl` is not among them, because the
+/// tutorials use it to show that the app never stopped answering.
+const READS: [&str; 5] = [
     "nomadpaas status",
     "nomadpaas events",
     "nomadpaas cluster list",
@@ -82,7 +82,8 @@ fn first_missing<'a>(shown: &'a str, printed: &str) -> Option<&'a str> {
             let mut pieces = pattern.split('…').map(str::trim);
             let start = pieces.next().and_then(|first| line.strip_prefix(first));
             let after = |rest, piece| str::split_once(rest, piece).map(|(_, after)| after);
-            start.and_then(|start| pieces.try_fold(start, after)).is_some()
+            let rest = start.and_then(|start| pieces.try_fold(start, after));
+            rest.is_some_and(|rest| rest.is_empty() || pattern.ends_with('…'))
         })
     })
 }
@@ -91,7 +92,8 @@ fn first_missing<'a>(shown: &'a str, printed: &str) -> Option<&'a str> {
 fn shown_lines_must_be_printed_in_order() {
     let printed = "CLUSTER PHASE\naws   healthy  2s ago\ngcp   failed\n";
     assert_eq!(first_missing("aws … ago\n…\ngcp failed", printed), None);
-    assert_eq!(first_missing("gcp failed\naws healthy", printed), Some("aws healthy"));
+    assert_eq!(first_missing("gcp failed\naws …", printed), Some("aws …"));
+    assert_eq!(first_missing("gcp fail", printed), Some("gcp fail"));
     assert_eq!(first_missing("gcp … healthy", printed), Some("gcp … healthy"));
     assert_eq!(first_missing("healthy", printed), Some("healthy"));
 }

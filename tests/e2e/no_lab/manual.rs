@@ -38,10 +38,13 @@ fn calls(example: &Example) -> Vec<Vec<String>> {
     let lines = text.lines().filter_map(|line| line.strip_prefix(prompt));
     let words = lines.filter_map(shlex::split);
     let call = |words: Vec<String>| {
-        // What comes before `--` in `runuser -u nomadpaas-hub -- COMMAND` is not a call.
-        let skipped = if words.first()? == "runuser" { 4 } else { 0 };
-        let words = words.into_iter().skip(skipped);
-        let words = words.skip_while(|word| !PROGRAMS.contains(&word.as_str()));
+        // The programs' names are also those of users, groups and units.
+        let starts_it =
+            |word: &str| ["|", "&&", "--", "sudo"].contains(&word) || word.contains('=');
+        let start = (0..words.len()).find(|&at| {
+            PROGRAMS.contains(&words[at].as_str()) && (at == 0 || starts_it(&words[at - 1]))
+        })?;
+        let words = words.into_iter().skip(start);
         let ends_it = |word: &String| word == "--" || word.starts_with(['|', '&', '<', '>']);
         Some(words.take_while(|word| !ends_it(word)).collect::<Vec<_>>())
     };
@@ -103,13 +106,27 @@ fn every_message_on_the_troubleshooting_page_is_in_the_source() -> Result<()> {
     let mut source = String::new();
     for folder in ["agent/src", "hub/src", "hub/cli/src", "shared/src"] {
         for file in manual::files(folder, "rs")? {
+            if file.to_string_lossy().contains("tests") {
+                continue;
+            }
+            let text = manual::read(file)?;
+            let code = text.lines().take_while(|line| *line != "mod tests {").map(str::trim);
             // A backslash continues a string on the next line.
-            source.extend(manual::read(file)?.split("\\\n").map(str::trim_start));
+            let code = code.filter(|line| !line.starts_with("//"));
+            source.extend(code.map(|line| line.trim_end_matches('\\')));
         }
     }
     let page = manual::read("docs/troubleshooting.md")?;
     let messages = page.split("**`").skip(1).filter_map(|rest| Some(rest.split_once("`**")?.0));
     let (found, missing): (Vec<_>, Vec<_>) = messages.partition(|it| source.contains(it));
     assert!(missing.is_empty() && found.len() > 20, "no program says {missing:?}");
+    Ok(())
+}
+
+#[test]
+fn the_first_tutorial_shows_the_file_that_the_demo_deploys() -> Result<()> {
+    let examples = manual::examples("docs/tutorials/first-app.md")?;
+    let shown = examples.iter().find(|it| it.language == "yaml").context("it shows no file")?;
+    assert!(manual::read("examples/hello.yaml")?.ends_with(&shown.text));
     Ok(())
 }

@@ -83,7 +83,8 @@ impl Fleet {
               nomadpaas-hub backup /var/lib/nomadpaas-hub/backup --config /etc/nomadpaas/hub.toml";
         self.hub.run(deploy).await?;
         SHOP.await_served(self.aws.node()).await?;
-        self.node.run("nomadpaas-agent doctor").await.context("it finds what `join` saved")?;
+        let doctor = self.node.run("NOMAD_TOKEN=stale nomadpaas-agent doctor").await;
+        doctor.context("it checks what `join` saved")?;
         self.await_sound_agent().await
     }
 

@@ -4,7 +4,11 @@
 mod checks;
 mod report;
 
+use std::env;
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::{Context, bail};
 use nomadpaas_shared::names::ClusterName;
@@ -53,16 +57,16 @@ pub struct Doctor {
 impl Doctor {
     /// Prints the findings, and fails if an agent could not work with these settings.
     pub async fn run(self) -> anyhow::Result<()> {
-        let Member { cluster, role, firewall, clients } = match self.cluster {
-            Some(cluster) => Member {
+        let Member { cluster, role, firewall, clients } = if let Some(cluster) = self.cluster {
+            Member {
                 cluster,
                 role: Role::Writer,
                 firewall: self.file.firewall()?,
                 clients: self.file.clients()?,
-            },
-            None => {
-                Member::read().context("give --cluster, or run this on a node that has joined")?
             }
+        } else {
+            restart_without_variables()?;
+            Member::read().context("without --cluster, it checks what `join` saved")?
         };
         let role = self.role.unwrap_or(role);
         binding::check_name(&clients.0, &cluster).await?;
@@ -74,6 +78,23 @@ impl Doctor {
         }
         Ok(())
     }
+}
+
+/// Replaces this process with one that lacks the caller's variables for Nomad, Consul and Vault, if
+/// there are any. They would win over the saved settings, and the agent's unit does not have them.
+fn restart_without_variables() -> io::Result<()> {
+    let is_a_servers = |name: &OsString| {
+        ["NOMAD_", "CONSUL_", "VAULT_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+    };
+    let names: Vec<_> = env::vars_os().map(|(name, _)| name).filter(is_a_servers).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut command = Command::new(env::current_exe()?);
+    for name in names {
+        command.env_remove(name);
+    }
+    Err(command.args(env::args_os().skip(1)).exec())
 }
 
 async fn check_servers(clients: &Clients, role: Role, cluster: &ClusterName) -> Report {

@@ -133,7 +133,9 @@ fn connect(access: Access) -> anyhow::Result<Nomad> {
 /// Says that the node is still a member and, if a call to Nomad failed, what to do about that.
 fn not_left(nomad: &Nomad, error: anyhow::Error) -> anyhow::Error {
     let is_nomads = error.is::<ApiError>();
-    let what = if is_nomads { " (--force alone leaves without asking Nomad)" } else { "" };
+    let forced = " (--force alone does not ask Nomad, and leaves tenants' workloads here with no \
+                  firewall)";
+    let what = if is_nomads { forced } else { "" };
     let error = error.context(format!("the node has not left{what}"));
     Connections(Vec::from_iter(nomad.connection_info())).explain(error)
 }

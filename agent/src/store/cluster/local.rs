@@ -45,7 +45,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
                 unreadable = Err(anyhow!(
                     "{} in Consul is damaged, so the hold or override in it cannot be read",
                     pair.key
-                ))
+                ));
             }
             Err(error) => unreadable = Err(error.into()),
         }

@@ -58,7 +58,7 @@ pub(super) fn select<'a>(
         Some(claim) => format!("waiting for the resource {claim} to be ready"),
         None => format!(
             "waiting for the secret {path}, which is not set; set it with `nomadpaas secret set \
-             {path} KEY=VALUE`"
+             {path} KEY=VALUE` and the app's --tenant and --env"
         ),
     })?;
     let item = |key: &str| match items.get(key) {

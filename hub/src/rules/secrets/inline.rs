@@ -76,16 +76,17 @@ pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Ve
         {
             let id = SecretId { env: env.clone(), path: path.clone() };
             let secret = world.secrets.get(&id);
+            let set = format!("`nomadpaas secret set {path} --env {}`", env.env);
             if secret.is_some_and(|it| super::reach::is_outdated(world, it)) {
                 warn(format!(
                     "the hub lost the newest values of the secret {path} in a restore; unless a \
-                     cluster brings them back, this waits for `nomadpaas secret set {path}`"
+                     cluster brings them back, this waits for {set}"
                 ));
             }
             match secret.and_then(|it| it.encrypted.decrypt(&keys.at_rest)) {
                 None => warn(format!(
                     "the secret {path} is not set in {env}; unless the cluster's Vault has it, \
-                     this waits for `nomadpaas secret set {path}`"
+                     this waits for {set}"
                 )),
                 Some(SecretData { data }) => {
                     for key in wanted.into_iter().filter(|key| !data.contains_key(key)) {

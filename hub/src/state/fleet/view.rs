@@ -97,8 +97,8 @@ impl<'a> View<'a> {
             problems.push("no agent is connected".into());
         } else if self.writer(cluster).is_none() {
             problems.push(
-                "no connected agent is the writer; give at least one agent management tokens \
-                 for Nomad and Consul"
+                "no connected agent is the writer; start an agent that has the writer role, or \
+                 run `nomadpaas-agent join --role writer` on a node"
                     .into(),
             );
         }

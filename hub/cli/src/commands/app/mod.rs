@@ -71,8 +71,8 @@ Examples:
     Rollout(rollout::Rollout),
     /// Go back to an earlier revision
     ///
-    /// The earlier app file is deployed as a new revision, to all clusters at once. `nomadpaas
-    /// history` lists the revisions.
+    /// The earlier app file is deployed as a new revision, to all clusters at once if that
+    /// revision completed its rollout. `nomadpaas history` lists the revisions.
     #[command(after_long_help = "\
 Examples:
   nomadpaas rollback shop

@@ -183,7 +183,7 @@ impl Cluster {
             Self::Delete { cluster: ClusterArg { name }, force, confirm } => {
                 confirm.ask_name(name.as_str(), format!("forget {name} and revoke its agents"))?;
                 hub.delete(format!("clusters/{name}")).query("force", force).send().await?;
-                out.done(&json!({"deleted": name}), format_args!("forgot the cluster {name}"))
+                out.done(&json!({"deleted": name}), format_args!("deleted the cluster {name}"))
             }
         }
     }
