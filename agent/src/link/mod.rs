@@ -104,7 +104,10 @@ impl<'a, B: Backend> Link<'a, B> {
             Some(ConnectionError::ApplicationClosed(close)) => {
                 let is_refusal = close.error_code == wire::REFUSED.into();
                 let verb = if is_refusal { "refuses this agent" } else { "closed the connection" };
-                anyhow!("the hub {verb}: {}", String::from_utf8_lossy(&close.reason))
+                match &*String::from_utf8_lossy(&close.reason) {
+                    "" => anyhow!("the hub {verb}"),
+                    reason => anyhow!("the hub {verb}: {reason}"),
+                }
             }
             Some(reason) => anyhow!("the connection to the hub was lost: {reason}"),
             None => {

@@ -187,7 +187,7 @@ fn kill_timeout(client: &Value) -> Option<Finding> {
     Some(if parse_duration(limit).ok()? < LONGEST_STOP {
         Finding::Warning(format!(
             "Nomad kills every task at most {limit} after its stop signal, whatever its \
-             terminationGracePeriodSeconds; the shipped databases ask for 2m and OpenTofu for 10m, \
+             terminationGracePeriodSeconds; that can be too short for a database or for OpenTofu, \
              so set `max_kill_timeout = \"10m\"` or more in the client block"
         ))
     } else {

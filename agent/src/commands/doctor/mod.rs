@@ -50,6 +50,9 @@ pub struct Doctor {
     /// with --cluster, writer]
     #[arg(long)]
     role: Option<Role>,
+    /// For `join`, which runs this as the agent's user and checks the firewall itself, as root
+    #[arg(long, hide = true)]
+    skip_firewall: bool,
     #[command(flatten)]
     file: ConfigFile,
 }
@@ -71,7 +74,9 @@ impl Doctor {
         let role = self.role.unwrap_or(role);
         binding::check_name(&clients.0, &cluster).await?;
         let mut report = check_servers(&clients, role, &cluster).await;
-        report.add("Firewall", Ok(checks::firewall(&firewall).await));
+        if !self.skip_firewall {
+            report.add("Firewall", Ok(checks::firewall(&firewall).await));
+        }
         write!(io::stdout(), "{report}")?;
         if let Some(failure) = report.failure(role) {
             bail!(failure);

@@ -101,7 +101,7 @@ impl Join {
         let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
         let mut doctor = step("doctor", &pending, staged.path())?;
         doctor.args(["--cluster", &cluster.to_string(), "--role", &role.to_string()]);
-        run_step(&mut doctor)?;
+        run_step(doctor.arg("--skip-firewall"))?;
         for gap in firewall::missing_requirements(&installed.firewall).await {
             writeln!(out, "Firewall\n  warning  {gap}")?;
         }

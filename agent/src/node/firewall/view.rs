@@ -58,8 +58,8 @@ impl ClusterView {
     pub fn denials(&self) -> Vec<String> {
         let gap = |(what, error)| {
             format!(
-                "{what} may be open to tenants: {error}; run `nomadpaas-agent setup` to grant the \
-                 missing right"
+                "{what} may be open to tenants: {error}; `nomadpaas-agent doctor` says what the \
+                 token lacks"
             )
         };
         self.denials.borrow().iter().map(gap).collect()

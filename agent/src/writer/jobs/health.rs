@@ -99,9 +99,24 @@ fn long_running(job: &LiveJob, seen: &ObservedJob, wanted: usize) -> Condition {
         }
         Some(("successful", _)) => (Phase::Degraded, summary),
         Some(("cancelled", _)) | None if job.stable => (Phase::Degraded, summary),
-        _ => (Phase::Progressing, summary),
+        _ => (Phase::Progressing, progress(job, seen, ready, wanted)),
     };
     Condition::new(phase, explain(summary, main_cause(job, seen).filter(|_| ready < wanted)))
+}
+
+/// How far a deployment has got. A bare "0 of 2 ready" would read as an outage while the old
+/// instances serve, and "1 of 1 ready" as success between two crashes.
+fn progress(job: &LiveJob, seen: &ObservedJob, ready: usize, wanted: usize) -> String {
+    let is_old = |it: &&Allocation| it.job_version != job.version && is_ready(it, seen);
+    let summary = match seen.allocations.iter().filter(is_old).count() {
+        0 => format!("{ready} of {wanted} ready"),
+        old => format!("{ready} of {wanted} updated, with {old} old still running"),
+    };
+    let mut unproven = current(job, seen).filter(|it| it.healthy_since().is_none());
+    match unproven.find_map(cause::of_allocation).filter(|_| ready == wanted) {
+        Some(cause) => format!("{summary}, but earlier {cause}"),
+        None => summary,
+    }
 }
 
 fn task(job: &LiveJob, seen: &ObservedJob) -> Condition {

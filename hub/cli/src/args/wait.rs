@@ -101,6 +101,8 @@ impl Deadline {
         }
         let waited = humantime::format_duration(self.timeout);
         let last = Text::join(parts.iter().take(5).map(Row::in_one_line), "; ").render(false);
-        Err(Exit::TimedOut(format!("gave up waiting for {work} after {waited}. {last}")).into())
+        let message =
+            format!("gave up waiting for {work} after {waited}; the work goes on. {last}");
+        Err(Exit::TimedOut(message).into())
     }
 }

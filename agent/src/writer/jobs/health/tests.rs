@@ -42,6 +42,20 @@ fn a_service_is_healthy_only_when_its_newest_version_is_ready_and_deployed() {
 }
 
 #[test]
+fn progress_tells_of_old_instances_that_serve_and_of_a_crash_just_before() {
+    let updating = service("running", with(running(1)));
+    assert_eq!(updating, "progressing: 0 of 1 updated, with 1 old still running");
+
+    let events =
+        json!([{"Type": "Terminated", "Details": {"exit_code": "3"}}, {"Type": "Started"}]);
+    let restarted = allocation(2, "running", &json!({"State": "running", "Events": events}));
+    assert_eq!(
+        service("running", with(restarted)),
+        "progressing: 1 of 1 ready, but earlier the task web ended with exit code 3"
+    );
+}
+
+#[test]
 fn a_check_that_starts_failing_degrades_it() {
     let instance = json!({
         "Node": {"Node": "n1", "Address": "10.0.0.1"},

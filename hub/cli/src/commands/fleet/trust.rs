@@ -10,7 +10,7 @@ use nomadpaas_shared::names::{ClusterName, NodeName};
 
 use crate::args::Confirm;
 use crate::commands::Cli;
-use crate::terminal::{Text, Tone, cells, human, text};
+use crate::terminal::{self, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Agent {
@@ -54,7 +54,18 @@ impl Agent {
                 let EnrolledAgent { id, node, .. } = &revoked.agent;
                 let token =
                     if revoked.token_voided { ", and the join token that it used" } else { "" };
-                out.done(&revoked, format_args!("revoked the agent {id} of the node {node}{token}"))
+                out.done(
+                    &revoked,
+                    format_args!("revoked the agent {id} of the node {node}{token}"),
+                )?;
+                if out.is_text() {
+                    terminal::note(
+                        "the machine is still a Nomad client and still serves requests, so take it \
+                         out of DNS and drain it; if it was stolen, replace the cluster's secrets \
+                         and certificates",
+                    );
+                }
+                Ok(())
             }
         }
     }

@@ -102,8 +102,10 @@ impl Command {
                 context.env = env.or(context.env.take());
                 let env = context.env.clone().unwrap_or_default();
                 let place = context.tenant.as_ref().map(|tenant| format!("{tenant}/{env}"));
-                let message =
-                    format!("{name} works in {}", place.as_deref().unwrap_or("no tenant"));
+                let message = format!(
+                    "the context {name} now defaults to {}",
+                    place.as_deref().unwrap_or("no tenant")
+                );
                 save(&saved, options, &name, &message)
             }
             Self::Delete { name } => {
