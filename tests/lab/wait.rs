@@ -12,6 +12,10 @@ const DEADLINE: Duration = Duration::from_secs(90);
 /// Short enough not to show in a test's duration, long enough to leave the CPU to the clusters.
 const POLL: Duration = Duration::from_millis(100);
 
+/// A long wait probes less often, since the suite is short of CPU. Its pause is a twentieth of the
+/// time waited so far, up to this.
+const SLOWEST_POLL: Duration = Duration::from_millis(500);
+
 /// Probes until it succeeds, or fails with the last state seen.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     within(DEADLINE, what, probe).await
@@ -23,14 +27,14 @@ pub async fn within<T>(
     what: &str,
     mut probe: impl AsyncFnMut() -> Result<T>,
 ) -> Result<T> {
-    let deadline = Instant::now() + limit;
+    let start = Instant::now();
     loop {
         match probe().await {
             Ok(value) => return Ok(value),
-            Err(last) if Instant::now() >= deadline => {
+            Err(last) if start.elapsed() >= limit => {
                 return Err(last.context(format!("waited {limit:?} until {what}; last seen")));
             }
-            Err(_) => sleep(POLL).await,
+            Err(_) => sleep((start.elapsed() / 20).clamp(POLL, SLOWEST_POLL)).await,
         }
     }
 }

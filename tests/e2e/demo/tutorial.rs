@@ -5,9 +5,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nomadpaas_lab::eventually;
+use tokio::time::sleep;
 
 use super::attempt;
 use crate::manual;
@@ -65,7 +67,12 @@ async fn run(enter: &str, command: &str, shown: &str) -> Result<()> {
         Ok(())
     };
     if READS.iter().any(|read| command.starts_with(read)) {
-        eventually(command, once).await
+        // Each try starts several programs, so they come only as often as a reader's would.
+        let after_a_pause = async || {
+            sleep(Duration::from_secs(1)).await;
+            once().await
+        };
+        eventually(command, after_a_pause).await
     } else {
         once().await
     }
