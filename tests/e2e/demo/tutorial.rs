@@ -14,9 +14,9 @@ use tokio::time::sleep;
 use super::attempt;
 use crate::manual;
 
-/// A reader repeats these until they show what the page does. `curl` is not among them, because the
-/// tutorials use it to show that the app never stopped answering.
-const READS: [&str; 5] = [
+/// Commands that a reader repeats until they show what the page does. `curl` is not one, because
+/// the tutorials use it to show that the app never stopped answering.
+const REPEATED: [&str; 5] = [
     "nomadpaas status",
     "nomadpaas events",
     "nomadpaas cluster list",
@@ -66,7 +66,7 @@ async fn run(enter: &str, command: &str, shown: &str) -> Result<()> {
         ensure!(missing.is_none(), "`{command}` did not print {missing:?}:\n{printed}");
         Ok(())
     };
-    if READS.iter().any(|read| command.starts_with(read)) {
+    if REPEATED.iter().any(|start| command.starts_with(start)) {
         // Each try starts several programs, so they come only as often as a reader's would.
         let after_a_pause = async || {
             sleep(Duration::from_secs(1)).await;

@@ -22,8 +22,9 @@ use crate::node::tokens::rights::Role;
 use crate::store::cluster::binding;
 
 const AFTER_HELP: &str = "\
-It connects to Nomad, Consul and Vault with the same variables and config file as `run`, tries \
-each right that the role needs, and checks that this node can run the firewall. It changes nothing. \
+It connects to Nomad, Consul and Vault, tries each right that the role needs, and checks that this \
+node can run the firewall. With --cluster, it reads the same variables and config file as `run`. \
+It changes nothing. \
 It exits with 1 if a line says MISSING (a token or a right) or FAILED (anything else), and \
 prints what to do under that line.
 
@@ -88,10 +89,10 @@ impl Doctor {
 /// Replaces this process with one that lacks the caller's variables for Nomad, Consul and Vault, if
 /// there are any. They would win over the saved settings, and the agent's unit does not have them.
 fn restart_without_variables() -> io::Result<()> {
-    let is_a_servers = |name: &OsString| {
+    let is_server_variable = |name: &OsString| {
         ["NOMAD_", "CONSUL_", "VAULT_"].iter().any(|it| name.to_string_lossy().starts_with(it))
     };
-    let names: Vec<_> = env::vars_os().map(|(name, _)| name).filter(is_a_servers).collect();
+    let names: Vec<_> = env::vars_os().map(|(name, _)| name).filter(is_server_variable).collect();
     if names.is_empty() {
         return Ok(());
     }

@@ -145,8 +145,7 @@ impl Join {
             }
         }
         let Enrolment { cluster, node, .. } = enrolled()?;
-        let role =
-            if Installed::read()?.writer == Some(false) { Role::Reader } else { Role::Writer };
+        let role = Installed::read()?.role();
         Ok(writeln!(out, "\n{node} has joined {cluster} as a {role}, and its agent is running")?)
     }
 

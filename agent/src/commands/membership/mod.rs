@@ -23,7 +23,7 @@ use crate::store::identity::Enrolment;
 const CONFIG: &str = "/etc/nomadpaas/agent.toml";
 const CREDENTIALS: &str = "/etc/nomadpaas/credentials";
 
-/// The parts of the installed config file that `join` and `leave` need.
+/// The parts of the installed config file that `join`, `leave` and `doctor` need.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Installed {
@@ -47,6 +47,11 @@ impl Installed {
              `nomadpaas-agent run --join TOKEN`",
         )?;
         Sources::default().toml(Some(CONFIG.as_ref()))
+    }
+
+    /// The role that the agent runs with. It is the writer role unless the file turns that off.
+    fn role(&self) -> Role {
+        if self.writer == Some(false) { Role::Reader } else { Role::Writer }
     }
 
     /// Builds clients for the servers that the file names, with the tokens that `join` saved.
@@ -74,7 +79,7 @@ impl Member {
         let enrolment = Enrolment::read(&installed.data_dir)?;
         Ok(Self {
             cluster: enrolment.context("this node has not joined a cluster")?.cluster,
-            role: if installed.writer == Some(false) { Role::Reader } else { Role::Writer },
+            role: installed.role(),
             firewall: std::mem::take(&mut installed.firewall),
             clients: installed.clients()?,
         })
